@@ -1,0 +1,1 @@
+"""Face verification and recognition in JAX."""

@@ -1,0 +1,93 @@
+"""Pairs of photographs to verify: read from a list, or drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from facejax.data.deepid_files import is_detection, parse_detection
+from facejax.data.photos import PhotoIndex
+from facejax.data.samplers import People
+from facejax.errors import FacejaxError
+from facejax.io.images import is_image
+from facejax.io.tables import Row, is_count, read_rows
+
+FOLDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    indices: Int[np.ndarray, "n 2"]
+    same: Bool[np.ndarray, " n"]
+    folds: Int[np.ndarray, " n"]
+
+    def __len__(self) -> int:
+        return len(self.same)
+
+    def compact(self) -> tuple[Int[np.ndarray, " used"], "Pairs"]:
+        """The photographs in use, and the same pairs counted within those."""
+        used, indices = np.unique(self.indices, return_inverse=True)
+        return used, Pairs(indices.reshape(-1, 2), self.same, self.folds)
+
+
+def make_pairs(indices: np.ndarray, same: np.ndarray) -> Pairs:
+    """Fold the pairs. A list laid out as equal blocks of same then different, as LFW's View 2 is, keeps its blocks."""
+    if len(same) < 4 or min(same.sum(), (~same).sum()) < 2:
+        raise FacejaxError("evaluation needs at least two pairs of one person and two pairs of different people")
+    half = int(np.argmin(same))
+    if half > 1 and len(same) >= 4 * half and np.array_equal(same, np.arange(len(same)) // half % 2 == 0):
+        return Pairs(indices, same, np.arange(len(same)) // (2 * half))
+    rank = np.where(same, np.cumsum(same), np.cumsum(~same)) - 1
+    return Pairs(indices, same, rank % FOLDS)
+
+
+def draw_pairs(people: np.ndarray, seed: int, limit: int = 3000) -> Pairs:
+    """As many pairs of different people as of one person, none twice, and with no person dominating."""
+    rng, groups = np.random.default_rng(seed), People(people)
+    draws = (groups.same_pairs(rng, 20 * limit), groups.different_pairs(rng, 20 * limit))
+    distinct = [pairs[np.sort(np.unique(np.sort(pairs), axis=0, return_index=True)[1])] for pairs in draws]
+    count = min(limit, *map(len, distinct))
+    return make_pairs(np.concatenate([pairs[:count] for pairs in distinct]), np.arange(2 * count) < count)
+
+
+def read_pairs(path: Path, names: Sequence[str], people: Sequence[str]) -> Pairs:
+    """LFW's format, `first.jpg second.jpg 0|1`, or the two-rows-a-pair files of `facejax.data.deepid_files`."""
+    index = PhotoIndex(names, people)
+
+    def is_data(fields: Sequence[str]) -> bool:
+        words = " ".join(fields).split()
+        shaped = len(words) in (3, 4) and is_count(words[1]) and is_count(words[-1])
+        named = any(map(index.has_person, (fields[0], words[0]))) or any(is_image(Path(word)) for word in words)
+        return shaped or named or all(map(is_count, words))
+
+    rows, promised = read_rows(path, is_data), None
+    header = rows[0].words().fields
+    if len(header) <= 2 and all(map(is_count, header)):
+        promised, rows = 2 * int(np.prod([int(word) for word in header])), rows[1:]
+    if rows and is_detection(rows[0].fields):
+        if len(rows) % 2:
+            raise rows[-1].error("a pair takes two rows, and this one has no second")
+        indices = np.array([index.by_path(row, parse_detection(row)[0]) for row in rows]).reshape(-1, 2)
+        same = np.array([people[first] == people[second] for first, second in indices])
+    else:
+        parsed = np.array([_parse(row, index) for row in rows], int).reshape(-1, 3)
+        indices, same = parsed[:, :2], parsed[:, 2].astype(bool)
+    if promised is not None and len(same) not in (promised, promised // 2):
+        raise FacejaxError(f"{path}: its first line promises {promised} pairs, but it has {len(same)}")
+    return make_pairs(indices, same)
+
+
+def _parse(row: Row, index: PhotoIndex) -> tuple[int, int, bool]:
+    for fields in (row.fields, row.words().fields):
+        match fields:
+            case [first, second, label] if is_image(Path(first)) and is_image(Path(second)):
+                if label not in ("0", "1"):
+                    raise row.error(f"the label must be 1 for one person or 0 for two, not {label!r}")
+                return index.by_path(row, first), index.by_path(row, second), label == "1"
+            case [person, first, second] if is_count(first) and is_count(second):
+                return index.by_number(row, person, first), index.by_number(row, person, second), True
+            case [person, first, other, second] if is_count(first) and is_count(second):
+                return index.by_number(row, person, first), index.by_number(row, other, second), person == other
+    raise row.error("expected `name 1 2`, `name 1 other 1`, or `first.jpg second.jpg 0|1`")

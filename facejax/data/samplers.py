@@ -1,0 +1,51 @@
+"""Random draws of photographs. Each is a pure function of its generator, so a run can resume anywhere."""
+
+import numpy as np
+from jaxtyping import Int
+
+from facejax.errors import FacejaxError
+
+
+class People:
+    """Photographs grouped by person."""
+
+    def __init__(self, people: np.ndarray) -> None:
+        labels, self.counts = np.unique(people, return_inverse=True, return_counts=True)[1:]
+        self._order = np.argsort(labels, kind="stable")
+        self._starts = np.cumsum(self.counts) - self.counts
+        self._repeated = np.flatnonzero(self.counts > 1)
+        if len(self.counts) < 2 or not len(self._repeated):
+            raise FacejaxError("this needs at least two people, and two photographs of one of them")
+
+    def photographs(self, rng: np.random.Generator, count: int) -> Int[np.ndarray, " count"]:
+        """People are drawn by the square root of their number of photographs, so that the famous do not crowd in."""
+        weights = np.sqrt(self.counts)
+        return self._one_of(rng, rng.choice(len(weights), count, p=weights / weights.sum()))
+
+    def same_pairs(self, rng: np.random.Generator, count: int) -> Int[np.ndarray, "count 2"]:
+        people = rng.choice(self._repeated, count)
+        first = rng.integers(self.counts[people])
+        second = (first + rng.integers(1, self.counts[people])) % self.counts[people]
+        return self._order[self._starts[people][:, None] + np.stack([first, second], 1)]
+
+    def different_pairs(self, rng: np.random.Generator, count: int) -> Int[np.ndarray, "count 2"]:
+        first = rng.integers(len(self.counts), size=count)
+        second = (first + rng.integers(1, len(self.counts), count)) % len(self.counts)
+        return self._one_of(rng, np.stack([first, second], 1))
+
+    def p_by_k(self, rng: np.random.Generator, p: int, k: int) -> Int[np.ndarray, " p*k"]:
+        """P people with K photographs each, person after person.
+
+        Nobody repeats while there are enough people. Someone with fewer than K photographs gives those, and more
+        people fill the room; someone with one is drawn only after all the others.
+        """
+        weights = np.where(self.counts > 1, np.sqrt(self.counts), 1e-9)
+        queue = np.argsort(rng.exponential(size=len(weights)) / weights)[: p * k]
+        queue = queue[: np.searchsorted(np.cumsum(np.minimum(self.counts[queue], k)), p * k) + 1]
+        drawn = [self._starts[person] + rng.permutation(self.counts[person])[:k] for person in queue]
+        batch = self._order[np.concatenate(drawn)][: p * k]
+        missing = p * k - len(batch)
+        return np.r_[batch, self.photographs(rng, missing)] if missing else batch
+
+    def _one_of(self, rng: np.random.Generator, people: np.ndarray) -> np.ndarray:
+        return self._order[self._starts[people] + rng.integers(self.counts[people])]

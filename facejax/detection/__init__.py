@@ -1,0 +1,1 @@
+"""Finding faces in a photograph and cutting them out."""

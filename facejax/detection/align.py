@@ -1,0 +1,70 @@
+"""Similarity alignment: from landmarks in a photograph to a model's input."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+from facejax.io.images import Pixels
+
+THUMBNAIL = 128  # An image no larger than this is too small to be a whole photograph.
+
+
+@dataclass(frozen=True)
+class Crop:
+    """The input that a model expects: its size, and where the landmarks belong in it.
+
+    Landmarks are (x, y) of the image-left eye, the other eye, the nose, and the two corners of the mouth.
+    """
+
+    height: int
+    width: int
+    landmarks: tuple[tuple[float, float], ...]
+    by_eyes: bool = False  # Align by the eyes alone, taken from eye files where there are any.
+    precut: bool = False  # The model was trained on ready-made crops, and takes thumbnails to be such crops.
+
+    def takes_whole(self, image: Pixels) -> bool:
+        return self.precut and max(image.shape) <= THUMBNAIL
+
+
+def mean_face(eye_distance: float, centre: tuple[float, float]) -> Float[np.ndarray, "5 2"]:
+    """The landmarks of an upright face with `centre` between its eyes."""
+    return np.array([(-0.5, 0.0), (0.5, 0.0), (0.0, 0.57), (-0.43, 1.08), (0.43, 1.08)]) * eye_distance + centre
+
+
+def head_crop(height: int, width: int, *, by_eyes: bool = False, precut: bool = False) -> Crop:
+    """A crop of the head with some room around it or, for ready-made crops and eye files, framed like ORL."""
+    eye_distance, eye_level = (0.385, 0.46) if by_eyes or precut else (0.31, 0.43)
+    points = mean_face(eye_distance * width, ((width - 1) / 2, eye_level * height))
+    return Crop(height, width, tuple((x, y) for x, y in points.round(2).tolist()), by_eyes, precut)
+
+
+def similarity(source: Float[np.ndarray, "n 2"], target: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "2 3"]:
+    """The rotation, scale and shift that take `source` closest to `target`, in least squares."""
+    z, w = source @ (1, 1j), target @ (1, 1j)
+    centred = z - z.mean()
+    turn = np.vdot(centred, w - w.mean()) / np.vdot(centred, centred)
+    shift = w.mean() - turn * z.mean()
+    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+
+
+def warp(image: Pixels, matrix: Float[np.ndarray, "2 3"], height: int, width: int) -> Pixels:
+    """Resample through a similarity. Shrinking averages pixels, so a large face does not alias."""
+    oversample = int(np.clip(np.ceil(0.8 / np.hypot(*matrix[0, :2])), 1, max(1, 2 * max(image.shape) // width)))
+    fine = matrix * oversample
+    fine[:, 2] += (oversample - 1) / 2
+    size = (width * oversample, height * oversample)
+    warped = cv2.warpAffine(image, fine, size, flags=cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return resize(warped, height, width)
+
+
+def resize(image: Pixels, height: int, width: int) -> Pixels:
+    shrinking = height * width < image.shape[0] * image.shape[1]
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+
+
+def align(image: Pixels, landmarks: Float[np.ndarray, "n 2"], crop: Crop) -> Pixels:
+    """Cut out the face with these landmarks: all five, or the two eyes."""
+    points = landmarks[:2] if crop.by_eyes else landmarks
+    return warp(image, similarity(points, np.array(crop.landmarks[: len(points)])), crop.height, crop.width)

@@ -1,0 +1,48 @@
+"""Detections kept by the content of the photograph, so that a set is searched once."""
+
+import sqlite3
+import threading
+from contextlib import closing
+
+import numpy as np
+
+from facejax.detection import yunet
+from facejax.detection.yunet import Detector, Face
+from facejax.home import home
+from facejax.io.images import Pixels
+
+
+class CachedDetector:
+    """Threads and processes may share the cache. The detector's weights are loaded only if they are needed."""
+
+    def __init__(self) -> None:
+        self._detector: Detector | None = None
+        self._lock = threading.Lock()
+        self._new: list[tuple[bytes, bytes]] = []
+        path = home("prepared") / f"detections-{yunet.VERSION}.sqlite"
+        self._database = sqlite3.connect(path, timeout=120, check_same_thread=False)
+        self._database.execute("CREATE TABLE IF NOT EXISTS faces (digest BLOB PRIMARY KEY, rows BLOB) WITHOUT ROWID")
+
+    def __call__(self, image: Pixels, digest: bytes) -> list[Face]:
+        with self._lock:
+            stored = self._database.execute("SELECT rows FROM faces WHERE digest = ?", (digest,)).fetchone()
+            if stored:
+                rows = np.frombuffer(stored[0]).reshape(-1, 15)
+                return [Face(row[:4], row[4:14].reshape(5, 2), float(row[14])) for row in rows]
+            self._detector = self._detector or Detector()
+        faces = self._detector(image)
+        with self._lock:
+            rows = np.array([np.r_[face.box, face.landmarks.ravel(), face.score] for face in faces], float)
+            self._new.append((digest, rows.tobytes()))
+            if len(self._new) >= 500:
+                self._flush()
+        return faces
+
+    def _flush(self) -> None:
+        with self._database:
+            self._database.executemany("INSERT OR IGNORE INTO faces VALUES (?, ?)", self._new)
+        self._new = []
+
+    def close(self) -> None:
+        with self._lock, closing(self._database):
+            self._flush()

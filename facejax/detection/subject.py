@@ -1,0 +1,27 @@
+"""Which of several faces a photograph is of."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from facejax.detection.yunet import Face
+
+
+def subject(faces: Sequence[Face], shape: tuple[int, ...]) -> Face | None:
+    """The face that the photograph is plainly of, or None if that is open.
+
+    That is the only face; or a portrait's, which covers the centre, is 0.3 as tall as the photograph is long, and
+    has at least half the area of any other; or, with no other face at the centre, one with three times their area.
+    """
+    if len(faces) < 2:
+        return faces[0] if faces else None
+    largest, second, *_ = sorted(faces, key=lambda face: -face.area)
+    central = [face for face in faces if face.covers(np.array(shape[1::-1]) / 2)]
+    if len(central) == 1 and central[0].box[3] - central[0].box[1] >= 0.3 * max(shape[:2]):
+        return central[0] if 2 * central[0].area >= largest.area else None
+    return largest if largest.area >= 3 * second.area and central in ([], [largest]) else None
+
+
+def most_central(faces: Sequence[Face], shape: tuple[int, ...]) -> Face:
+    """LFW's rule, for where an answer is needed however unsure."""
+    return min(faces, key=lambda face: float(np.hypot(*(face.box[:2] + face.box[2:] - shape[1::-1]))))

@@ -1,0 +1,1 @@
+"""Files: images, tables, checkpoints, weights and downloads."""

@@ -1,0 +1,61 @@
+"""The Orbax module: trees of arrays, stored with a format version and without pickle."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from facejax.errors import FacejaxError
+from facejax.io.atomic import staged, write_json
+
+FORMAT = 1
+
+
+def save(folder: Path, tree: Any, description: dict[str, Any]) -> None:
+    """Write a new folder, whole or not at all, with `tree` in `arrays/` and `description` in `facejax.json`."""
+    import orbax.checkpoint as ocp  # A second to import, and not needed for the built-in model.
+
+    with staged(folder.absolute()) as draft, ocp.StandardCheckpointer() as checkpointer:
+        write_json(draft / "facejax.json", {"format": FORMAT, **description})
+        checkpointer.save(draft / "arrays", jax.tree.map(np.asarray, tree))
+        checkpointer.wait_until_finished()
+
+
+def describe(folder: Path) -> dict[str, Any]:
+    try:
+        description = json.loads((folder / "facejax.json").read_text(encoding="utf-8"))
+        version = description.pop("format")
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        raise FacejaxError(f"{folder}: not saved by facejax, or its facejax.json is damaged") from None
+    if version != FORMAT:
+        raise FacejaxError(f"{folder}: format {version}, but this facejax reads format {FORMAT}; upgrade facejax")
+    return description
+
+
+def restore(folder: Path, like: Any) -> Any:
+    """The stored tree, which must have the structure and shapes of `like`."""
+    import orbax.checkpoint as ocp
+
+    # Orbax checks a shape only against a ShapeDtypeStruct.
+    here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    target = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=here), like)
+    try:
+        with ocp.StandardCheckpointer() as checkpointer:
+            return checkpointer.restore(folder.absolute() / "arrays", target)
+    except Exception as error:  # Orbax raises a bare Exception for a damaged array.
+        raise FacejaxError(f"{folder}: damaged, or from another network: {str(error)[:200]}") from error
+
+
+def saved_steps(folder: Path) -> list[int]:
+    return sorted(int(path.name) for path in folder.glob("[0-9]*") if path.name.isdecimal())
+
+
+def save_step(folder: Path, step: int, tree: Any) -> None:
+    """Add a checkpoint, and only then remove older ones and whatever a killed run left half written."""
+    if step not in saved_steps(folder):
+        save(folder / str(step), tree, {"step": step})
+    for older in [*folder.glob(".partial-*"), *(folder / str(other) for other in saved_steps(folder) if other < step)]:
+        shutil.rmtree(older)

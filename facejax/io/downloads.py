@@ -1,0 +1,69 @@
+"""Files from their makers, checked against a SHA-256 before every use."""
+
+import bz2
+import hashlib
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from facejax.errors import FacejaxError
+from facejax.home import home
+from facejax.io.atomic import staged
+from facejax.progress import note
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    sha256: str  # Of the unpacked file, if `source` ends in .bz2.
+    source: str  # A URL, or `hf:OWNER/REPOSITORY` on Hugging Face.
+    folder: str = "models"
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fetch(download: Download, folder: Path | None = None) -> Path:
+    """The file in `folder`, or else under `FACEJAX_HOME`, where it is downloaded if missing."""
+    path = (folder or home(download.folder)) / download.name
+    if path.exists() or folder:
+        if sha256(path) != download.sha256:
+            raise FacejaxError(f"{path}: wrong SHA-256; delete it, or replace it with the file from {download.source}")
+        return path
+    note(f"Downloading {download.name} from {download.source}")
+    with staged(path) as draft:
+        try:
+            _download(download, draft)
+        except Exception as error:  # The HTTP clients share no base class.
+            raise FacejaxError(
+                f"cannot download {download.name} ({type(error).__name__}); "
+                f"get it from {_address(download)} and put it at {path}"
+            ) from error
+        if sha256(draft) != download.sha256:
+            raise FacejaxError(f"{download.source} sent a file with the wrong SHA-256; put {download.name} at {path}")
+    return path
+
+
+def _address(download: Download) -> str:
+    address = download.source.replace("hf:", "https://huggingface.co/", 1)
+    return f"{address}, unpack it" if address.endswith(".bz2") else address
+
+
+def _download(download: Download, target: Path) -> None:
+    if download.source.startswith("hf:"):
+        from huggingface_hub import hf_hub_download
+
+        hf_hub_download(download.source.removeprefix("hf:"), download.name, local_dir=target.parent)
+        return
+    import pooch
+
+    received = target.with_name("received")
+    pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=30)(download.source, str(received), None)
+    if download.source.endswith(".bz2"):
+        with bz2.open(received) as packed, target.open("wb") as unpacked:
+            shutil.copyfileobj(packed, unpacked)
+    else:
+        received.replace(target)

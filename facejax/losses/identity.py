@@ -1,0 +1,49 @@
+"""Losses that teach a network who is who: classification, and DeepID2's similarity loss."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from facejax.ops.distances import root, unit
+
+
+def identity_loss(
+    features: Float[Array, "batch d"],
+    centres: Float[Array, "people d"],
+    labels: Int[Array, " batch"],
+    *,
+    scale: float | None = 24.0,
+    margin: float | Array = 0.25,
+) -> tuple[Array, Array]:
+    """Cross-entropy over people, and the share classified rightly.
+
+    The logit for person j is scale · (cos θⱼ − margin · [j is the label]) (CosFace, Wang et al. 2018).
+    With `scale=None` it is the plain product of DeepID (Sun et al. 2014), without a margin.
+
+    >>> loss, accuracy = identity_loss(jnp.eye(2), jnp.eye(2), jnp.arange(2), scale=1.0, margin=1.0)
+    >>> round(float(loss), 3), float(accuracy)
+    (0.693, 1.0)
+    """
+    own = jnp.arange(len(centres))[:, None] == labels
+    if scale is None:
+        logits = penalised = centres @ features.T
+    else:
+        lengths = jax.lax.rsqrt(jnp.sum(centres * centres, 1, keepdims=True) + 1e-12)
+        logits = centres @ (scale * unit(features)).T * lengths
+        penalised = logits - own * (scale * margin)
+    loss = jnp.mean(jax.nn.logsumexp(penalised, 0) - jnp.sum(jnp.where(own, penalised, 0), 0))
+    return loss, jnp.mean(jnp.sum(jnp.where(own, logits, 0), 0) >= logits.max(0))
+
+
+def similarity_loss(
+    first: Float[Array, "pairs d"], second: Float[Array, "pairs d"], same: Bool[Array, " pairs"], margin: float | Array
+) -> tuple[Array, Float[Array, " pairs"]]:
+    """The mean of ½d² for one person and ½·max(0, margin − d)² for two (Sun et al. 2014), and the distances d."""
+    distances = root(jnp.sum((first - second) ** 2, -1))
+    return jnp.mean(jnp.where(same, distances, jnp.maximum(0, margin - distances)) ** 2) / 2, distances
+
+
+def lowest_error_margin(distances: Float[Array, " pairs"], same: Bool[Array, " pairs"]) -> Array:
+    """The distance that best separates these pairs. DeepID2 resets its margin to it: descent would drive it to 0."""
+    order = jnp.argsort(distances)
+    return distances[order[jnp.argmax(jnp.cumsum(jnp.where(same[order], 1, -1)))]]

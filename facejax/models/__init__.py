@@ -1,0 +1,1 @@
+"""Networks and scorers, as Flax Linen modules."""

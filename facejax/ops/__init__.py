@@ -1,0 +1,1 @@
+"""Pure array operations: distances, convolution, warps and augmentation."""

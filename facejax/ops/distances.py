@@ -1,0 +1,35 @@
+"""Distances between embeddings, at full precision on every device."""
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """A product that a GPU may not round to TF32, which misorders close neighbours."""
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def root(squared: Array) -> Array:
+    """A square root whose gradient at zero is zero."""
+    positive = squared != 0
+    return jnp.where(positive, jnp.sqrt(jnp.where(positive, squared, 1)), 0)
+
+
+def unit(x: Array, axis: int = -1) -> Array:
+    """Scale to length 1. A zero vector stays zero, with a finite gradient."""
+    return x * lax.rsqrt(jnp.sum(x * x, axis, keepdims=True) + 1e-12)
+
+
+def squared_distances(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
+    """‖aᵢ − bⱼ‖² for every i and j.
+
+    >>> squared_distances(jnp.array([[0.0, 0.0], [3.0, 4.0]]), jnp.array([[3.0, 4.0]])).tolist()
+    [[25.0], [0.0]]
+    """
+    # Measuring from one of the points keeps the digits that tell nearly collapsed embeddings apart.
+    origin = lax.stop_gradient(b[0])
+    a, b = a - origin, b - origin
+    lengths = jnp.sum(a * a, 1)[:, None] + jnp.sum(b * b, 1)
+    squared = lengths - 2 * matmul(a, b.T)
+    return jnp.where(squared < 8 * jnp.finfo(squared.dtype).eps * lengths, 0, squared)  # That much is rounding.

@@ -1,0 +1,52 @@
+"""Cutting boxes out of aligned faces, as two matrix products."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from facejax.ops.conv import Maps
+
+Box = tuple[float, float, float, float]  # x1, y1, x2, y2, in pixel centres.
+POSITIONS = ("face", "eyes", "nose band", "mouth", "left eye", "right eye", "nose", "left mouth", "right mouth")
+SCALES = (0.65, 1.0, 1.35)
+PATCH_NAMES = tuple(f"{position} ×{scale}" for position in POSITIONS for scale in SCALES)
+
+
+def deepid_boxes(landmarks: Sequence[Sequence[float]]) -> tuple[Box, ...]:
+    """DeepID's 27 patches, in the order of `PATCH_NAMES`, for a face with these five landmarks."""
+    points = np.array(landmarks)
+    eyes, nose, mouth = points[:2].mean(0), points[2], points[3:].mean(0)
+    box_width, box_height = np.array([2.3, 3.0]) * np.linalg.norm(points[1] - points[0])  # A detector's usual box.
+    regions = [(0.7 * eyes + 0.3 * mouth, (0.75 * box_height, box_height))]
+    regions += [(centre, (0.75 * box_height, 0.5625 * box_height)) for centre in (eyes, nose, mouth)]
+    regions += [(centre, (0.6 * box_width, 0.6 * box_width)) for centre in points]
+    halves = [(centre, np.array(size) * scale / 2) for centre, size in regions for scale in SCALES]
+    return tuple(tuple(np.r_[centre - half, centre + half].round(2).tolist()) for centre, half in halves)
+
+
+def _resampler(start: Array, stop: Array, count: int, length: int) -> Float[Array, "count length"]:
+    """Linear interpolation, widened to an average when shrinking. Beyond the edge, the edge repeats."""
+    step = (stop - start) / count
+    centres = jnp.clip(start + (jnp.arange(count) + 0.5) * step, 0, length - 1)
+    weights = jnp.maximum(0, 1 - jnp.abs(centres[:, None] - jnp.arange(length)) / jnp.maximum(step, 1))
+    return weights / weights.sum(1, keepdims=True)
+
+
+def cut(faces: Float[Array, "height width channel batch"], box: Float[Array, "4"], size: tuple[int, int]) -> Maps:
+    """The same box of every face, resized to `size` (height, width)."""
+    height, width, channels, batch = faces.shape
+    band = _resampler(box[1], box[3], size[0], height) @ faces.reshape(height, -1)
+    across = jnp.broadcast_to(_resampler(box[0], box[2], size[1], width), (size[0], size[1], width))
+    return (across @ band.reshape(size[0], width, -1)).reshape(*size, channels, batch).transpose(2, 0, 1, 3)
+
+
+def to_grey(faces: Float[Array, "... 3"]) -> Float[Array, "..."]:
+    return jnp.sum(faces * jnp.array([0.299, 0.587, 0.114]), -1)
+
+
+def standardise(faces: Float[Array, "batch height width 3"], grey: bool) -> Float[Array, "height width channel batch"]:
+    """Give each face zero mean and unit deviation, in the layout that `cut` takes."""
+    x = (to_grey(faces)[..., None] if grey else faces).transpose(1, 2, 3, 0)
+    return (x - x.mean((0, 1, 2))) / (x.std((0, 1, 2)) + 8)

@@ -1,0 +1,54 @@
+"""Progress and notes, on stderr."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich import progress as bars
+from rich.console import Console
+
+T = TypeVar("T")
+_SECONDS_BETWEEN_LINES = 20
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
+    """Yield `update(done, status)`. A terminal gets a bar; a log file gets a line now and then."""
+    console = Console(stderr=True)
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+        bars.TextColumn("{task.fields[status]}", markup=False),
+    )
+    hidden = not console.is_terminal or total - done < 2
+    with bars.Progress(
+        *columns, console=console, transient=True, disable=hidden, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task(title, total=total, completed=done, status="")
+        started = printed = time.monotonic()
+
+        def update(count: int, status: str) -> None:
+            nonlocal printed
+            bar.update(task, completed=count, status=status)
+            now = time.monotonic()
+            if hidden and count > done and now - printed > _SECONDS_BETWEEN_LINES:
+                printed = now
+                left = (now - started) * (total - count) / (count - done)
+                note(f"{title}: {count}/{total}, {left:.0f} s left {status}".rstrip())
+
+        yield update
+
+
+def track(items: Iterable[T], title: str, total: int) -> Iterator[T]:
+    with progress(title, total) as update:
+        for count, item in enumerate(items, 1):
+            yield item
+            update(count, "")

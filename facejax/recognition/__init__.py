@@ -1,0 +1,1 @@
+"""Using a model: embedding, verifying, identifying and evaluating."""

@@ -1,0 +1,1 @@
+"""The training loop, and the stages that run on it."""
