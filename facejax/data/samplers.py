@@ -17,6 +17,10 @@ class People:
         if len(self.counts) < 2 or not len(self._repeated):
             raise FacejaxError("this needs at least two people, and two photographs of one of them")
 
+    def ranks(self) -> Int[np.ndarray, " photographs"]:
+        """Each photograph's place among its person's, from 0."""
+        return (np.arange(len(self._order)) - np.repeat(self._starts, self.counts))[np.argsort(self._order)]
+
     def photographs(self, rng: np.random.Generator, count: int) -> Int[np.ndarray, " count"]:
         """People are drawn by the square root of their number of photographs, so that the famous do not crowd in."""
         weights = np.sqrt(self.counts)

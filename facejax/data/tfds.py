@@ -35,7 +35,7 @@ def builder_photos(builder: Any) -> list[Photo]:
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
 
     def photos(split: str) -> Iterator[Photo]:
-        records = builder.as_data_source(split, deserialize_method=tfds.decode.DeserializeMethod.DESERIALIZE_NO_DECODE)
+        records = builder.as_data_source(split, decoders={image: tfds.decode.SkipDecoding()})
         for index in range(len(records)):
             record = records[index]
             person = _text(record[label])

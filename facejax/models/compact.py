@@ -1,0 +1,41 @@
+"""A small convolutional embedding network, for the triplet loss."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from facejax.models.layers import Normalise, kernel
+from facejax.ops.conv import Maps, conv, conv_pool
+from facejax.ops.distances import unit
+from facejax.ops.patches import cut, standardise
+
+
+class CompactNet(nn.Module):
+    """Stages of convolution and pooling, each followed by `depth` residual blocks, then a dense layer."""
+
+    size: tuple[int, int] = (55, 47)
+    grey: bool = False
+    widths: tuple[int, ...] = (24, 48, 96)
+    depth: int = 0
+    features: int = 128
+
+    @nn.compact
+    def __call__(
+        self, faces: Float[Array, "batch height width 3"], train: bool = False, axis_name: str | None = None
+    ) -> Float[Array, "batch features"]:
+        """Unit-length embeddings."""
+
+        def normalise(x: Array) -> Array:
+            return Normalise(train, axis_name)(x)
+
+        def padded_conv(x: Maps, name: str) -> Maps:
+            return normalise(conv(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), kernel(self, name, (), len(x), 3, len(x))))
+
+        whole = jnp.array([0, 0, faces.shape[2], faces.shape[1]]) - 0.5
+        x = cut(standardise(faces, self.grey), whole, self.size)
+        for stage, width in enumerate(self.widths):
+            x = nn.relu(normalise(conv_pool(x, kernel(self, f"conv{stage}", (), width, 3 if stage else 4, len(x)))))
+            for block in range(self.depth):
+                x = nn.relu(x + padded_conv(nn.relu(padded_conv(x, f"block{stage}_{block}a")), f"block{stage}_{block}b"))
+        x = nn.relu(normalise(conv(x, kernel(self, "top", (), 4 * len(x) // 3, 2, len(x))))).reshape(-1, len(faces))
+        return unit(normalise(kernel(self, "dense", (), self.features, 1, len(x))[:, 0, 0] @ x).T)

@@ -1,0 +1,144 @@
+"""The embedder: what every model is, once trained."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, Num
+
+from facejax.data.faceset import FaceSet
+from facejax.data.samplers import People
+from facejax.detection.align import Crop
+from facejax.errors import FacejaxError
+from facejax.models.scorers import Cosine, Scorer
+from facejax.progress import track
+from facejax.recognition.calibration import Calibration, calibration_from
+
+
+@dataclass(frozen=True, eq=False)
+class Embedder:
+    """A network with its variables, the crop that it expects, a distance, and thresholds for that distance."""
+
+    network: nn.Module
+    variables: dict[str, Any]  # Under "network" and "scorer".
+    crop: Crop
+    scorer: Scorer = dataclasses.field(default_factory=Cosine)
+    mirror: bool = True  # Average the features of a face and its mirror image.
+    calibration: Calibration | None = None
+    name: str = ""  # What `load_model` finds it by.
+    batch: int = 64
+
+    def apply(self, variables: dict[str, Any], faces: Num[Array, "n height width 3"]) -> Float[Array, "n d"]:
+        """Embed crops with values from 0 to 255. It is pure, for use under your own `jit`, `grad` or `pmap`."""
+        return _embed(self.network, self.scorer, self.mirror, variables, faces)
+
+    def embed_crops(self, faces: Num[np.ndarray, "n height width 3"] | FaceSet) -> Float[np.ndarray, "n d"]:
+        """Embed any number of crops, in batches of two fixed sizes so that nothing is compiled twice."""
+        pixels = faces.pixels if isinstance(faces, FaceSet) else faces.__getitem__
+        if pixels(slice(0, 1)).shape[1:] != (self.crop.height, self.crop.width, 3):
+            raise FacejaxError(f"this model takes crops of n × {self.crop.height} × {self.crop.width} × 3")
+        size = 2 if len(faces) <= 2 else self.batch
+        starts: Iterable[int] = range(0, max(1, len(faces)), size)
+        if isinstance(faces, FaceSet):
+            starts = track(starts, "Embedding", -(-len(faces) // size))
+        parts = [self.apply(self.variables, _padded(pixels(slice(start, start + size)), size)) for start in starts]
+        return np.concatenate(parts)[: len(faces)]
+
+    def distances(self, a: Float[np.ndarray, "n d"], b: Float[np.ndarray, "n d"]) -> Float[np.ndarray, " n"]:
+        """Row by row."""
+        size = 1 if len(a) == 1 else 512
+        blocks = ([_padded(x[start : start + size], size) for x in (a, b)] for start in range(0, len(a), size))
+        return np.concatenate([_score(self.scorer, "__call__", self.variables["scorer"], *x) for x in blocks])[: len(a)]
+
+    def pairwise(self, a: Float[np.ndarray, "n d"], b: Float[np.ndarray, "m d"]) -> Float[np.ndarray, "n m"]:
+        """Every row of `a` against every row of `b`."""
+        rows, columns = self.tile(len(a), len(b))
+        result = np.empty((len(a), len(b)), np.float32)
+        for i in range(0, len(a), rows):
+            for j in range(0, len(b), columns):
+                tile, part = self.pairwise_tile(a[i : i + rows], b[j : j + columns], rows, columns), result[i:, j:]
+                part[:rows, :columns] = tile[: len(part), : part.shape[1]]
+        return result
+
+    def tile(self, n: int, m: int) -> tuple[int, int]:
+        """A block size for n × m comparisons, in powers of two so that few shapes are ever compiled."""
+        rows = min(1 << (n - 1).bit_length(), 1024, self.scorer.block // 32)
+        return rows, min(max(32, 1 << (m - 1).bit_length()), self.scorer.block // rows, 1 << 15)
+
+    def pairwise_tile(self, a: np.ndarray, b: np.ndarray, rows: int, columns: int) -> np.ndarray:
+        return np.asarray(_score(self.scorer, "pairwise", self.variables["scorer"], _padded(a, rows), _padded(b, columns)))
+
+    def with_scorer(self, scorer: Scorer, variables: dict[str, Any] | None = None) -> "Embedder":
+        return replace(self, scorer=scorer, variables={**self.variables, "scorer": variables or {}}, calibration=None, name="")
+
+    def calibrated(self, faces: FaceSet) -> "Embedder":
+        """The same model with thresholds from these people, who must be new to it."""
+        faces = faces[_few_of_each(faces.labels(), limit=min(6000, 8 * int(self.scorer.block**0.5)))]
+        embeddings, labels = self.embed_crops(faces), faces.labels()
+        distinct = np.triu(np.ones((len(labels), len(labels)), bool), 1)
+        distances, same = self.pairwise(embeddings, embeddings)[distinct], (labels[:, None] == labels)[distinct]
+        return replace(self, calibration=calibration_from(distances, same, faces.count_people()), name="")
+
+    @property
+    def thresholds(self) -> Calibration:
+        if self.calibration is None:
+            raise FacejaxError("this model has no threshold yet; call `calibrated` first")
+        return self.calibration
+
+    @property
+    def threshold(self) -> float:
+        return self.thresholds.threshold
+
+    def description(self) -> dict[str, Any]:
+        """Everything but the variables that decides an embedding or a distance, as plain JSON values."""
+        modules = {"network": _describe(self.network), "scorer": _describe(self.scorer)}
+        return {**modules, "crop": dataclasses.asdict(self.crop), "mirror": self.mirror}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for models whose embeddings may be compared. Calibrating anew leaves it as it is."""
+        total = hashlib.sha256(json.dumps(self.description(), sort_keys=True).encode())
+        for leaf in jax.tree.leaves(self.variables):
+            total.update(np.asarray(leaf).tobytes())
+        return total.hexdigest()[:16]
+
+
+def _describe(module: nn.Module) -> dict[str, Any]:
+    """A module's class and settings."""
+    settings = (field.name for field in dataclasses.fields(module) if field.name not in ("parent", "name"))
+    return {"kind": type(module).__name__, **{name: getattr(module, name) for name in settings}}
+
+
+@jax.jit(static_argnums=(0, 1, 2))
+def _embed(network: nn.Module, scorer: Scorer, mirror: bool, variables: dict[str, Any], faces: Array) -> Array:
+    faces = faces.astype(jnp.float32)
+    with jax.default_matmul_precision("highest"):  # The same face must embed alike on every device.
+        features: Any = network.apply(variables["network"], jnp.concatenate([faces, faces[:, :, ::-1]]) if mirror else faces)
+    if mirror:
+        features = (features[: len(faces)] + features[len(faces) :]) / 2
+    return jnp.asarray(scorer.apply(variables["scorer"], features, method="project"))
+
+
+@jax.jit(static_argnums=(0, 1))
+def _score(scorer: Scorer, method: str, variables: dict[str, Any], a: Array, b: Array) -> Any:
+    return scorer.apply(variables, a, b, method=method)
+
+
+def _padded(x: np.ndarray, length: int) -> np.ndarray:
+    return x if len(x) == length else np.concatenate([x, np.zeros((length - len(x), *x.shape[1:]), x.dtype)])
+
+
+def _few_of_each(labels: Int[np.ndarray, " n"], limit: int) -> np.ndarray:
+    """Up to `limit` photographs: two of each person who has two, then one of everybody else, then up to ten each."""
+    groups = People(labels)
+    rank = groups.ranks()
+    turn = np.where((groups.counts[labels] > 1) & (rank < 2), -1, rank)
+    return np.sort(np.lexsort((labels, turn))[: min(limit, np.sum(rank < 10))])
