@@ -15,8 +15,11 @@ def home(folder: str) -> Path:
 
 
 def cache_compilations() -> None:
-    """Keep compiled programs between processes. For entry points, before they import JAX."""
+    """Keep compiled programs between processes. For entry points: a library should not do this to its callers."""
+    import jax
+
     folder = home("compiled")
     folder.chmod(0o700)  # Whoever can write here can run code as this user.
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

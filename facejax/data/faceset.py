@@ -14,9 +14,9 @@ from jaxtyping import Bool, Int, UInt8
 
 from facejax.data.photos import Photo, digest, eye_file, read_eyes
 from facejax.detection import yunet
-from facejax.detection.align import Crop, align, resize
+from facejax.detection.align import THUMBNAIL, Crop, align, resize
 from facejax.detection.cache import CachedDetector
-from facejax.detection.subject import most_central, subject
+from facejax.detection.subject import labelled_face
 from facejax.errors import FacejaxError, PhotoError
 from facejax.home import home
 from facejax.io.atomic import staged, write_json
@@ -58,8 +58,21 @@ class FaceSet:
     def count_people(self) -> int:
         return len(np.unique(self.people))
 
+    def photographed(self, times: int) -> "FaceSet":
+        """The people who have at least this many photographs."""
+        labels = self.labels()
+        return self[np.bincount(labels)[labels] >= times]
+
     def is_grey(self) -> bool:
         return bool(np.ptp(self.pixels(slice(None, None, len(self) // 256 + 1)), axis=-1).max() < 4)
+
+
+def cut_without_detector(image: Pixels, path: Path | None, crop: Crop, aligned: bool) -> Pixels | None:
+    """The face, if the image is a crop already or has an eye file that this kind of crop uses."""
+    if aligned or (crop.precut and max(image.shape) <= THUMBNAIL):
+        return resize(image, crop.height, crop.width)
+    eyes = eye_file(path) if crop.by_eyes else None
+    return align(image, read_eyes(eyes, image.shape), crop) if eyes else None
 
 
 def cut_faces(photos: Sequence[Photo], crop: Crop, aligned: bool) -> Iterator[tuple[Pixels, bool] | PhotoError]:
@@ -68,14 +81,12 @@ def cut_faces(photos: Sequence[Photo], crop: Crop, aligned: bool) -> Iterator[tu
     def cut(photo: Photo) -> tuple[Pixels, bool]:
         content = photo.content()
         image = read_image(content, str(photo.path or photo.name))
-        if aligned or crop.takes_whole(image):
-            return resize(image, crop.height, crop.width), True
-        if crop.by_eyes and (eyes := eye_file(photo.path)):
-            return align(image, read_eyes(eyes, image.shape), crop), True
+        if (ready := cut_without_detector(image, photo.path, crop, aligned)) is not None:
+            return ready, True
         faces = [photo.face] if photo.face else detect(image, digest(content))
         if not faces:
             return resize(image, crop.height, crop.width), False
-        return align(image, (subject(faces, image.shape) or most_central(faces, image.shape)).landmarks, crop), True
+        return align(image, labelled_face(faces, image.shape).landmarks, crop), True
 
     with closing(CachedDetector()) as detect:
         yield from map_photos(cut, photos)

@@ -1,9 +1,11 @@
 """Dividing people, never photographs, between training, validation and testing."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Bool
 
 from facejax.data.faceset import FaceSet
 from facejax.data.pairs import Pairs, draw_pairs, read_pairs
@@ -18,9 +20,19 @@ class Split:
     test: FaceSet
     pairs: Pairs  # Within `test`.
 
+    def fingerprint(self) -> str:
+        """Of who is where, and of the pairs."""
+        parts = (self.train.rows, self.validation.rows, self.test.rows, self.pairs.indices, self.pairs.same)
+        return hashlib.sha256(b"|".join(part.tobytes() for part in parts)).hexdigest()[:24]
+
     def summary(self) -> dict[str, dict[str, int]]:
         parts = {"train": self.train, "validation": self.validation, "test": self.test}
         return {name: {"people": part.count_people(), "photographs": len(part)} for name, part in parts.items()}
+
+
+def same_person(name: str) -> str:
+    """One spelling for `Ada_Lovelace` and `ada lovelace`, since two sets may write a name differently."""
+    return name.casefold().replace(" ", "_")
 
 
 def pair_list(source: Source, pairs: str | None) -> tuple[Path | None, set[str]]:
@@ -31,15 +43,17 @@ def pair_list(source: Source, pairs: str | None) -> tuple[Path | None, set[str]]
     return (Path(name).expanduser() if name else None), set()
 
 
-def hold_out(faces: FaceSet, share: float, seed: int, most: int = 1000) -> tuple[FaceSet, FaceSet]:
-    """The rest, and a random `share` of the people who have two photographs or more: at least 2, at most `most`."""
+def held_out(faces: FaceSet, share: float, seed: int, least: int = 2) -> Bool[np.ndarray, " n"]:
+    """The photographs of a random `share` of the people who have two or more: at least `least` people, at most 1,000."""
     people, counts = np.unique(faces.people, return_counts=True)
     candidates = people[counts > 1]
-    count = int(np.clip(round(share * len(candidates)), 2, most))
+    count = int(np.clip(round(share * len(candidates)), least, 1000))
     if len(candidates) < count + 2:
-        raise FacejaxError("too few people: training needs at least six who have two photographs or more")
-    held = np.isin(faces.people, np.random.default_rng(seed).choice(candidates, count, replace=False))
-    return faces[~held], faces[held]
+        raise FacejaxError(
+            f"too few people: of {len(candidates)} with two photographs or more, {count} are to be held out and two must "
+            "remain. Training needs eight such people in all, or six who are not tested on"
+        )
+    return np.isin(faces.people, np.random.default_rng(seed).choice(candidates, count, replace=False))
 
 
 def split_people(
@@ -58,7 +72,10 @@ def split_people(
         used, pairs = read_pairs(pairs_file, test.names.tolist(), test.people.tolist()).compact()
         test = test[used]
     else:
-        test = hold_out(faces[faces.found], test_share, seed)[1] if evaluation is None else evaluation[evaluation.found]
+        test = faces[faces.found] if evaluation is None else evaluation[evaluation.found]
+        test = test[held_out(test, test_share, seed)] if evaluation is None else test
         pairs = draw_pairs(test.people, seed)
-    rest = faces[faces.found & ~np.isin(faces.people, [*test.people, *reserved])]
-    return Split(*hold_out(rest, validation_share, seed), test, pairs)
+    tested = {same_person(person) for person in (*test.people, *reserved)}
+    rest = faces[faces.found & np.array([same_person(person) not in tested for person in faces.people])]
+    validation = held_out(rest, validation_share, seed, least=4)
+    return Split(rest[~validation], rest[validation], test, pairs)

@@ -24,9 +24,6 @@ class Crop:
     by_eyes: bool = False  # Align by the eyes alone, taken from eye files where there are any.
     precut: bool = False  # The model was trained on ready-made crops, and takes thumbnails to be such crops.
 
-    def takes_whole(self, image: Pixels) -> bool:
-        return self.precut and max(image.shape) <= THUMBNAIL
-
 
 def mean_face(eye_distance: float, centre: tuple[float, float]) -> Float[np.ndarray, "5 2"]:
     """The landmarks of an upright face with `centre` between its eyes."""

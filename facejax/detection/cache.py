@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 
 from facejax.detection import yunet
-from facejax.detection.yunet import Detector, Face
+from facejax.detection.yunet import Face, shared_detector
 from facejax.home import home
 from facejax.io.images import Pixels
 
@@ -16,7 +16,6 @@ class CachedDetector:
     """Threads and processes may share the cache. The detector's weights are loaded only if they are needed."""
 
     def __init__(self) -> None:
-        self._detector: Detector | None = None
         self._lock = threading.Lock()
         self._new: list[tuple[bytes, bytes]] = []
         path = home("prepared") / f"detections-{yunet.VERSION}.sqlite"
@@ -29,8 +28,7 @@ class CachedDetector:
             if stored:
                 rows = np.frombuffer(stored[0]).reshape(-1, 15)
                 return [Face(row[:4], row[4:14].reshape(5, 2), float(row[14])) for row in rows]
-            self._detector = self._detector or Detector()
-        faces = self._detector(image)
+        faces = shared_detector()(image)
         with self._lock:
             rows = np.array([np.r_[face.box, face.landmarks.ravel(), face.score] for face in faces], float)
             self._new.append((digest, rows.tobytes()))

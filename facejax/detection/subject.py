@@ -22,6 +22,6 @@ def subject(faces: Sequence[Face], shape: tuple[int, ...]) -> Face | None:
     return largest if largest.area >= 3 * second.area and central in ([], [largest]) else None
 
 
-def most_central(faces: Sequence[Face], shape: tuple[int, ...]) -> Face:
-    """LFW's rule, for where an answer is needed however unsure."""
-    return min(faces, key=lambda face: float(np.hypot(*(face.box[:2] + face.box[2:] - shape[1::-1]))))
+def labelled_face(faces: Sequence[Face], shape: tuple[int, ...]) -> Face:
+    """In a labelled set, where every photograph needs an answer: the subject, or else the most central face."""
+    return subject(faces, shape) or min(faces, key=lambda face: np.hypot(*(face.box[:2] + face.box[2:] - shape[1::-1])))

@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
 
 import cv2
 import numpy as np
@@ -23,6 +23,7 @@ _LEVELS = (256, 1024, 2560)  # YuNet knows faces of 10 to 300 pixels, so it sees
 _CLOSE_UP = 96
 _CLOSE_UP_LANDMARKS = mean_face(24, (48, 40.8))
 _MIRRORED = [1, 0, 2, 4, 3]
+_LOADING = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +45,8 @@ class Face:
 class Detector:
     """Finds each face once, whatever its size. Threads may share one."""
 
-    def __init__(self, weights: Path | None = None) -> None:
-        self._weights = weights or fetch(YUNET)
+    def __init__(self) -> None:
+        self._weights = fetch(YUNET)
         self._local = threading.local()
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
 
@@ -101,6 +102,15 @@ class Detector:
         networks[purpose].setInputSize(padded.shape[1::-1])
         rows = networks[purpose].detect(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR))[1]
         return np.empty((0, 15)) if rows is None else rows.astype(float)
+
+
+def shared_detector() -> Detector:
+    """The one detector of this process. Its weights are fetched on first use."""
+    with _LOADING:
+        return _detector()
+
+
+_detector = cache(Detector)
 
 
 def _same_face(a: Face, b: Face) -> bool:

@@ -15,7 +15,7 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from facejax.errors import FacejaxError, PhotoError
 
 Pixels = UInt8[np.ndarray, "height width 3"]
-ImageLike = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+ImageLike = str | os.PathLike | bytes | Image.Image | np.ndarray
 
 MAX_PIXELS = 260_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "PPM", "GIF")
@@ -27,9 +27,13 @@ if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit is below the 200 me
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
+def path_of(image: ImageLike) -> Path | None:
+    return Path(image) if isinstance(image, str | os.PathLike) else None
+
+
 def describe(image: ImageLike) -> str:
     """What to call an image in a message."""
-    return os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
+    return str(path_of(image) or "image")
 
 
 def read_image(image: ImageLike, name: str | None = None) -> Pixels:
@@ -113,8 +117,8 @@ def expand_folders(images: Iterable[ImageLike]) -> list[ImageLike]:
     """Replace each folder by the photographs in it."""
     found: list[ImageLike] = []
     for image in images:
-        if isinstance(image, str | os.PathLike) and Path(image).is_dir():
-            inside = list(list_images(Path(image)))
+        if (path := path_of(image)) and path.is_dir():
+            inside = list(list_images(path))
             if not inside:
                 raise FacejaxError(f"{image}: no photographs in this folder")
             found += inside

@@ -15,11 +15,18 @@ R = TypeVar("R")
 def map_photos(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R | PhotoError]:
     """Results in order, computed a little ahead in threads. A bad photograph yields its error and stops nothing."""
 
+    failures: list[Exception] = []
+
     def attempt(item: T) -> R | PhotoError:
+        if failures:  # Such as a download that timed out: do not wait for it once for each photograph.
+            raise failures[0]
         try:
             return function(item)
         except PhotoError as error:
             return PhotoError(str(error))  # Without the traceback, which would keep the pixels alive.
+        except Exception as error:
+            failures.append(error)
+            raise
 
     workers = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
     pool = ThreadPoolExecutor(workers)

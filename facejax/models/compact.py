@@ -29,13 +29,17 @@ class CompactNet(nn.Module):
             return Normalise(train, axis_name)(x)
 
         def padded_conv(x: Maps, name: str) -> Maps:
-            return normalise(conv(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), kernel(self, name, (), len(x), 3, len(x))))
+            return normalise(
+                conv(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), kernel(self, name, (), len(x), 3, len(x)))
+            )
 
         whole = jnp.array([0, 0, faces.shape[2], faces.shape[1]]) - 0.5
         x = cut(standardise(faces, self.grey), whole, self.size)
         for stage, width in enumerate(self.widths):
             x = nn.relu(normalise(conv_pool(x, kernel(self, f"conv{stage}", (), width, 3 if stage else 4, len(x)))))
             for block in range(self.depth):
-                x = nn.relu(x + padded_conv(nn.relu(padded_conv(x, f"block{stage}_{block}a")), f"block{stage}_{block}b"))
+                x = nn.relu(
+                    x + padded_conv(nn.relu(padded_conv(x, f"block{stage}_{block}a")), f"block{stage}_{block}b")
+                )
         x = nn.relu(normalise(conv(x, kernel(self, "top", (), 4 * len(x) // 3, 2, len(x))))).reshape(-1, len(faces))
         return unit(normalise(kernel(self, "dense", (), self.features, 1, len(x))[:, 0, 0] @ x).T)

@@ -4,7 +4,7 @@ A face is μ + ε: a Gaussian for the person, plus a Gaussian for the photograph
 μ has independent variances ψ, the log-likelihood ratio is a weighted distance plus a term for each face alone.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ class JointBayesian(Scorer):
     """The distance is −log P(a, b | one person) / P(a, b | two). An embedding's last entry is its own term."""
 
     components: int = 150
+    unit_length: ClassVar[bool] = False
 
     @nn.compact
     def project(self, features: Array) -> Array:
@@ -55,7 +56,9 @@ def fit_joint_bayesian(
     scatter = (x - means[labels]).T @ (x - means[labels])
 
     def diagonalise(between: np.ndarray, within: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        shrunk = [(1 - shrinkage) * c + (shrinkage * np.trace(c) / size + 1e-9) * np.eye(size) for c in (between, within)]
+        shrunk = [
+            (1 - shrinkage) * c + (shrinkage * np.trace(c) / size + 1e-9) * np.eye(size) for c in (between, within)
+        ]
         return scipy.linalg.eigh(*shrunk)
 
     between, within = means.T @ means / len(means), scatter / max(1, len(x) - len(means))

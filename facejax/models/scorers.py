@@ -14,6 +14,7 @@ class Scorer(nn.Module):
     """`project` turns a network's features into the embedding that is stored; calling compares embeddings."""
 
     block: ClassVar[int] = 1 << 23  # How many comparisons `pairwise` should be given at a time.
+    unit_length: ClassVar[bool] = True
 
     def project(self, features: Float[Array, "n features"]) -> Float[Array, "n d"]:
         return unit(features)
@@ -37,6 +38,8 @@ class Cosine(Scorer):
 
 class Euclidean(Scorer):
     """‖a − b‖, on the features as they are."""
+
+    unit_length: ClassVar[bool] = False
 
     def project(self, features: Array) -> Array:
         return features

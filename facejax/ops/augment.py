@@ -30,15 +30,12 @@ def sample(
     height, width, _ = face.shape
     rows, columns = jnp.clip(rows, 0, height - 1), jnp.clip(columns, 0, width - 1)
     top, left = jnp.minimum(jnp.floor(rows), height - 2), jnp.minimum(jnp.floor(columns), width - 2)
-    # Gathering is the cost, so a pixel's three bytes travel as one integer.
+    # Gathering is the cost, so do it once: a pixel's three bytes travel as one integer, with its three neighbours.
     shifts = jnp.array([0, 8, 16], jnp.int32)
-    packed = jnp.sum(face.astype(jnp.int32) << shifts, -1).ravel()
-    corner = (top * width + left).astype(jnp.int32)
-    a, b, c, d = (
-        ((packed.at[corner + offset].get(mode="promise_in_bounds")[None] >> shifts[:, None, None]) & 255).astype(
-            jnp.float32
-        )
-        for offset in (0, 1, width, width + 1)
-    )
+    packed = sum(face[..., channel].astype(jnp.int32) << 8 * channel for channel in range(3))
+    squares = jnp.stack([packed[:-1, :-1], packed[:-1, 1:], packed[1:, :-1], packed[1:, 1:]], -1).reshape(-1, 4)
+    corner = jax.lax.optimization_barrier((top * (width - 1) + left).astype(jnp.int32))
+    gathered = jax.lax.optimization_barrier(jnp.moveaxis(squares.at[corner].get(mode="promise_in_bounds"), -1, 0))
+    a, b, c, d = ((gathered[:, None] >> shifts[:, None, None]) & 255).astype(jnp.float32)
     upper, lower = a + (b - a) * (columns - left), c + (d - c) * (columns - left)
     return jnp.moveaxis(upper + (lower - upper) * (rows - top), 0, -1)

@@ -80,7 +80,7 @@ def _product(weights: Array, columns: Array) -> Array:
 def _product_backward(saved: tuple[Array, Array], g: Array) -> tuple[Array, Array]:
     weights, columns = saved
     # Left alone, XLA folds this small transpose into the product, which then misses the fast kernel.
-    return g @ columns.T, lax.optimization_barrier(weights.T) @ g
+    return lax.optimization_barrier(columns @ g.T).T, lax.optimization_barrier(weights.T) @ g
 
 
 _product.defvjp(lambda weights, columns: (weights @ columns, (weights, columns)), _product_backward)
@@ -102,10 +102,12 @@ def local_conv(x: Maps, kernels: Float[Array, "rows columns out side side channe
     """Convolution with its own kernel at each place or, with `pool`, in each 2 × 2 region that is then pooled."""
     rows, columns, outputs, side = kernels.shape[:4]
     span = 2 if pool else 1
-    inputs = windows(x[:, : span * rows + side - 1, : span * columns + side - 1], side)
-    inputs = inputs.reshape(len(inputs), rows, span, columns, span, -1)
-    y = jnp.einsum("rcok,kricjb->rcoijb", kernels.reshape(rows, columns, outputs, -1), inputs)
-    return (_pool(y, (3, 4)) if pool else y[:, :, :, 0, 0]).transpose(2, 0, 1, 3)
+    size = span + side - 1
+    regions = [
+        x[:, span * i : span * i + size, span * j : span * j + size] for i in range(rows) for j in range(columns)
+    ]
+    y = jax.vmap(conv_pool if pool else conv)(jnp.stack(regions), kernels.reshape(-1, *kernels.shape[2:]))
+    return y.reshape(rows, columns, outputs, -1).transpose(2, 0, 1, 3)
 
 
 def _pool(x: Array, axes: tuple[int, int]) -> Array:
@@ -120,15 +122,16 @@ def _pool(x: Array, axes: tuple[int, int]) -> Array:
         return jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d))
 
     def forward(x: Array) -> tuple[Array, Array]:
-        a, b, c, _ = corners(x)
-        best = pool(x)
-        return best, jnp.where(a == best, 0, jnp.where(b == best, 1, jnp.where(c == best, 2, 3))).astype(jnp.int8)
-
-    shape = x.shape
+        # The barriers keep XLA from fusing these into one loop that it cannot vectorise.
+        best = lax.optimization_barrier(pool(x))
+        a, b, c = ((corner < best).astype(x.dtype) for corner in corners(x)[:3])
+        return best, lax.optimization_barrier(a * (1 + b * (1 + c)))
 
     def backward(winner: Array, g: Array) -> tuple[Array]:
-        corner = 2 * lax.broadcasted_iota(jnp.int8, shape, axes[0]) + lax.broadcasted_iota(jnp.int8, shape, axes[1])
-        return (jnp.where(jnp.expand_dims(winner, axes) == corner, jnp.expand_dims(g, axes), 0),)
+        corner = jnp.expand_dims(
+            jnp.arange(4.0).reshape(2, 2), [axis for axis in range(g.ndim + 2) if axis not in axes]
+        )
+        return ((jnp.expand_dims(winner, axes) == corner) * jnp.expand_dims(lax.optimization_barrier(g), axes),)
 
     pool.defvjp(forward, backward)
     return pool(x)

@@ -18,7 +18,9 @@ class Components(NamedTuple):
     total_variance: float
 
 
-def principal_components(x: Float[Array | np.ndarray, "n d"], *, energy: float = 1.0, count: int | None = None) -> Components:
+def principal_components(
+    x: Float[Array | np.ndarray, "n d"], *, energy: float = 1.0, count: int | None = None
+) -> Components:
     """The first `count` components or, without one, the fewest that hold `energy` (0.95 or 95) of the variance.
 
     Components without variance are never kept.

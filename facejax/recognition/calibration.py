@@ -32,7 +32,9 @@ class Calibration:
     def gallery_threshold(self, faces: int, false_accept_rate: float = FALSE_ACCEPT_RATE) -> float:
         """A stranger meets every stored face, so each comparison gets an equal part of the rate."""
         if not 0 < false_accept_rate < 1:
-            raise FacejaxError(f"the false-accept rate is a share between 0 and 1, such as 0.01, not {false_accept_rate}")
+            raise FacejaxError(
+                f"the false-accept rate is a share between 0 and 1, such as 0.01, not {false_accept_rate}"
+            )
         return min(self.threshold, self.distance_at(false_accept_rate / (_SAFETY * max(1, faces))))
 
 

@@ -3,9 +3,10 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import flax.linen as nn
@@ -60,29 +61,35 @@ class Embedder:
 
     def pairwise(self, a: Float[np.ndarray, "n d"], b: Float[np.ndarray, "m d"]) -> Float[np.ndarray, "n m"]:
         """Every row of `a` against every row of `b`."""
-        rows, columns = self.tile(len(a), len(b))
         result = np.empty((len(a), len(b)), np.float32)
-        for i in range(0, len(a), rows):
-            for j in range(0, len(b), columns):
-                tile, part = self.pairwise_tile(a[i : i + rows], b[j : j + columns], rows, columns), result[i:, j:]
-                part[:rows, :columns] = tile[: len(part), : part.shape[1]]
+        for rows, columns, tile in self.tiles(a, b):
+            result[rows, columns] = tile
         return result
 
-    def tile(self, n: int, m: int) -> tuple[int, int]:
-        """A block size for n × m comparisons, in powers of two so that few shapes are ever compiled."""
-        rows = min(1 << (n - 1).bit_length(), 1024, self.scorer.block // 32)
-        return rows, min(max(32, 1 << (m - 1).bit_length()), self.scorer.block // rows, 1 << 15)
-
-    def pairwise_tile(self, a: np.ndarray, b: np.ndarray, rows: int, columns: int) -> np.ndarray:
-        return np.asarray(_score(self.scorer, "pairwise", self.variables["scorer"], _padded(a, rows), _padded(b, columns)))
+    def tiles(self, a: np.ndarray, b: np.ndarray) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """`pairwise` a block at a time. Blocks are padded to powers of two, so that few shapes are ever compiled."""
+        height = min(1 << (len(a) - 1).bit_length(), 1024, self.scorer.block // 32)
+        width = min(max(32, 1 << (len(b) - 1).bit_length()), self.scorer.block // height, 1 << 13)
+        for j, i in product(range(0, len(b), width), range(0, len(a), height)):
+            rows, columns = slice(i, i + height), slice(j, j + width)
+            padded = _padded(a[rows], height), _padded(b[columns], width)
+            tile = np.asarray(_score(self.scorer, "pairwise", self.variables["scorer"], *padded))
+            yield rows, columns, tile[: len(a) - i, : len(b) - j]
 
     def with_scorer(self, scorer: Scorer, variables: dict[str, Any] | None = None) -> "Embedder":
-        return replace(self, scorer=scorer, variables={**self.variables, "scorer": variables or {}}, calibration=None, name="")
+        return replace(
+            self, scorer=scorer, variables={**self.variables, "scorer": variables or {}}, calibration=None, name=""
+        )
 
-    def calibrated(self, faces: FaceSet) -> "Embedder":
+    def project(self, features: Float[np.ndarray, "n features"]) -> Float[np.ndarray, "n d"]:
+        """Embeddings under this scorer, from the same network's embeddings under the cosine scorer."""
+        return np.asarray(_score(self.scorer, "project", self.variables["scorer"], features))
+
+    def calibrated(self, faces: FaceSet, embeddings: Float[np.ndarray, "n d"] | None = None) -> "Embedder":
         """The same model with thresholds from these people, who must be new to it."""
-        faces = faces[_few_of_each(faces.labels(), limit=min(6000, 8 * int(self.scorer.block**0.5)))]
-        embeddings, labels = self.embed_crops(faces), faces.labels()
+        chosen = _few_of_each(faces.labels(), limit=min(6000, 6 * int(self.scorer.block**0.5)))
+        faces = faces[chosen]
+        embeddings, labels = self.embed_crops(faces) if embeddings is None else embeddings[chosen], faces.labels()
         distinct = np.triu(np.ones((len(labels), len(labels)), bool), 1)
         distances, same = self.pairwise(embeddings, embeddings)[distinct], (labels[:, None] == labels)[distinct]
         return replace(self, calibration=calibration_from(distances, same, faces.count_people()), name="")
@@ -96,6 +103,12 @@ class Embedder:
     @property
     def threshold(self) -> float:
         return self.thresholds.threshold
+
+    @cached_property
+    def size(self) -> int:
+        """The length of an embedding."""
+        faces = jax.ShapeDtypeStruct((2, self.crop.height, self.crop.width, 3), np.uint8)
+        return jax.eval_shape(self.apply, self.variables, faces).shape[1]
 
     def description(self) -> dict[str, Any]:
         """Everything but the variables that decides an embedding or a distance, as plain JSON values."""
@@ -121,15 +134,17 @@ def _describe(module: nn.Module) -> dict[str, Any]:
 def _embed(network: nn.Module, scorer: Scorer, mirror: bool, variables: dict[str, Any], faces: Array) -> Array:
     faces = faces.astype(jnp.float32)
     with jax.default_matmul_precision("highest"):  # The same face must embed alike on every device.
-        features: Any = network.apply(variables["network"], jnp.concatenate([faces, faces[:, :, ::-1]]) if mirror else faces)
+        features: Any = network.apply(
+            variables["network"], jnp.concatenate([faces, faces[:, :, ::-1]]) if mirror else faces
+        )
     if mirror:
         features = (features[: len(faces)] + features[len(faces) :]) / 2
     return jnp.asarray(scorer.apply(variables["scorer"], features, method="project"))
 
 
 @jax.jit(static_argnums=(0, 1))
-def _score(scorer: Scorer, method: str, variables: dict[str, Any], a: Array, b: Array) -> Any:
-    return scorer.apply(variables, a, b, method=method)
+def _score(scorer: Scorer, method: str, variables: dict[str, Any], *arrays: Array) -> Any:
+    return scorer.apply(variables, *arrays, method=method)
 
 
 def _padded(x: np.ndarray, length: int) -> np.ndarray:

@@ -61,7 +61,10 @@ def verification_metrics(distances: Distances, same: Same, folds: Int[np.ndarray
 
 
 def identification_metrics(
-    nearest: Int[np.ndarray, "probes k"], distances: Float[np.ndarray, " probes"], truth: Int[np.ndarray, " probes"], threshold: float
+    nearest: Int[np.ndarray, "probes k"],
+    distances: Float[np.ndarray, " probes"],
+    truth: Int[np.ndarray, " probes"],
+    threshold: float,
 ) -> dict[str, Any]:
     """Rank-k and open-set rates, from each probe's nearest people and its distance to the first.
 

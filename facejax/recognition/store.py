@@ -52,7 +52,9 @@ def load_model(model: ModelLike = None) -> Embedder:
         embedder = Embedder(network, {}, crop, scorer, stored["mirror"], calibration, str(folder), stored["batch"])
     except (KeyError, TypeError) as error:
         raise FacejaxError(f"{folder}: not a face model that this facejax knows ({error})") from None
-    return dataclasses.replace(embedder, variables=checkpoints.restore(folder, jax.eval_shape(lambda: _blank(embedder))))
+    return dataclasses.replace(
+        embedder, variables=checkpoints.restore(folder, jax.eval_shape(lambda: _blank(embedder)))
+    )
 
 
 def save_model(model: Embedder, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Embedder:
@@ -71,7 +73,9 @@ def save_model(model: Embedder, folder: str | os.PathLike[str], *, overwrite: bo
 @cache
 def _dlib(folder: Path | None) -> Embedder:
     variables = {"network": {"params": jax.device_put(read_dlib_resnet(folder))}, "scorer": {}}
-    return Embedder(DlibResNet(), variables, _DLIB_CROP, calibration=_DLIB_CALIBRATION, name=str(folder or "dlib"), batch=4)
+    return Embedder(
+        DlibResNet(), variables, _DLIB_CROP, calibration=_DLIB_CALIBRATION, name=str(folder or "dlib"), batch=4
+    )
 
 
 def _blank(model: Embedder) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from facejax.data.faceset import FaceSet
+from facejax.data.pairs import Pairs
 from facejax.data.samplers import People
 from facejax.errors import FacejaxError
 from facejax.losses.identity import identity_loss, lowest_error_margin, similarity_loss
@@ -20,6 +21,7 @@ from facejax.ops.conv import sum_over_networks
 from facejax.ops.distances import unit
 from facejax.ops.patches import PATCH_NAMES, cut, deepid_boxes, standardise
 from facejax.recognition.embedder import Embedder
+from facejax.recognition.metrics import fold_accuracies
 from facejax.training.loop import Batch, Metrics, Task, adamw, train
 
 _RECENT_BATCHES = 8  # DeepID2's margin is fitted to the pairs of this many.
@@ -27,13 +29,15 @@ _RECENT_BATCHES = 8  # DeepID2's margin is fitted to the pairs of this many.
 
 def build_network(config: ConfigDict, faces: FaceSet) -> DeepID:
     """The network that `config` describes; see `experiments.deepid`."""
-    if not config.patches or not set(config.patches) <= set(range(len(PATCH_NAMES))):
-        raise FacejaxError(f"patches are numbers from 0 to {len(PATCH_NAMES) - 1}")
+    if not config.patches or len(set(config.patches) & set(range(len(PATCH_NAMES)))) < len(config.patches):
+        raise FacejaxError(f"patches are different numbers from 0 to {len(PATCH_NAMES) - 1}")
     if len(config.patch_size) != 2 or min(config.patch_size) < 31 or len(config.widths) != 4:
         raise FacejaxError("patch_size is a height and a width of at least 31, and widths are four numbers")
     boxes = deepid_boxes(faces.crop.landmarks)
     chosen = tuple(boxes[patch] for patch in config.patches)
-    return DeepID(chosen, config.patch_size, faces.is_grey(), config.widths, config.features, config.skip, config.batch_norm)
+    return DeepID(
+        chosen, config.patch_size, faces.is_grey(), config.widths, config.features, config.skip, config.batch_norm
+    )
 
 
 def initial_state(network: DeepID, faces: FaceSet, batch_size: int, seed: int) -> tuple[Any, Any]:
@@ -73,8 +77,12 @@ def identity_task(network: DeepID, faces: FaceSet, config: ConfigDict, steps: in
         def one_patch(params: Any, inputs: tuple[Any, Array]) -> tuple[Array, tuple[Any, Metrics]]:
             extras, box = inputs
             variables = {"params": params["network"], "batch_stats": extras["batch_stats"]}
-            features, changed = patch_network.apply(variables, cut(x, box, network.patch_size), True, axis_name, mutable="batch_stats")
-            loss, accuracy = identity_loss(features, params["centres"], batch["labels"], scale=config.scale or None, margin=margin)
+            features, changed = patch_network.apply(
+                variables, cut(x, box, network.patch_size), True, axis_name, mutable="batch_stats"
+            )
+            loss, accuracy = identity_loss(
+                features, params["centres"], batch["labels"], scale=config.scale or None, margin=margin
+            )
             extras, metrics = {**extras, **changed}, {"identity_loss": loss, "accuracy": accuracy}
             if config.similarity_weight:
                 pairs = gather((unit(features) if config.scale else features, batch["labels"]), axis_name)
@@ -95,6 +103,17 @@ def _similarity(features: Array, labels: Array, extras: Any) -> tuple[Array, Any
     loss, distances = similarity_loss(features, jnp.roll(features, -1, 0), same, extras["margin"])
     recent = jnp.concatenate([extras["recent"][len(same) :], jnp.where(same, -distances, distances)])  # Signed by kind.
     return loss, {**extras, "recent": recent, "margin": lowest_error_margin(jnp.abs(recent), jnp.signbit(recent))}
+
+
+def patch_accuracies(features: np.ndarray, pairs: Pairs, patches: tuple[int, ...]) -> dict[str, float]:
+    """Each patch network's accuracy alone, by cosine distance."""
+    accuracies = {}
+    for patch, part in zip(patches, np.split(features, len(patches), 1), strict=True):
+        first, second = (part / (np.linalg.norm(part, axis=1, keepdims=True) + 1e-12))[pairs.indices.T]
+        accuracies[PATCH_NAMES[patch]] = float(
+            fold_accuracies(1 - np.sum(first * second, 1), pairs.same, pairs.folds).mean()
+        )
+    return accuracies
 
 
 def train_patch_networks(faces: FaceSet, config: ConfigDict, steps: int, folder: Path) -> Embedder:

@@ -81,7 +81,7 @@ def train(task: Task, params: Any, extras: Any, folder: Path, seed: int, checkpo
 
     batch = draw(step)
     devices = Devices(len(batch["keys"]))
-    update, state = devices.compile(_update_function(task)), devices.replicate(state)
+    update, state = devices.compile(update_function(task)), devices.replicate(state)
     last_saved, window = time.monotonic(), []
     with progress(folder.name, task.steps, step) as show, _deferred_interrupt() as interrupted:
         while step < task.steps:
@@ -110,7 +110,7 @@ def train(task: Task, params: Any, extras: Any, folder: Path, seed: int, checkpo
     return jax.device_put(save())
 
 
-def _update_function(task: Task) -> Callable[..., tuple[State, Metrics]]:
+def update_function(task: Task) -> Callable[..., tuple[State, Metrics]]:
     def update(state: State, batch: Batch, axis_name: str | None) -> tuple[State, Metrics]:
         differentiate = jax.value_and_grad(task.objective, has_aux=True)
         (loss, (extras, metrics)), gradients = differentiate(state.params, state.extras, batch, state.step, axis_name)
@@ -163,6 +163,8 @@ def adamw(learning_rate: float, steps: int, weight_decay: float = 0.0) -> optax.
     schedule = optax.warmup_cosine_decay_schedule(learning_rate / 10, learning_rate, steps // 20, steps)
 
     def decays(params: Any) -> Any:
-        return jax.tree.map_with_path(lambda path, _: not str(path[-1].key).endswith(("bias", "biases", "scale")), params)
+        return jax.tree.map_with_path(
+            lambda path, _: not str(path[-1].key).endswith(("bias", "biases", "scale")), params
+        )
 
     return optax.adamw(schedule, b2=0.99, weight_decay=weight_decay, mask=decays)

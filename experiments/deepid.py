@@ -1,0 +1,93 @@
+"""DeepID: 27 patch networks, then cosine, Joint Bayesian and the neural verifier on people they never saw.
+
+    python -m experiments.deepid                                    the demo faces
+    python -m experiments.deepid --config.data=lfw                  LFW View 1
+    python -m experiments.deepid --config.data=photos               a folder with a subfolder for each person
+
+The same command resumes an interrupted run. docs/results.md has run times and accuracies.
+"""
+
+from ml_collections import ConfigDict
+
+from facejax.cli.experiment import main
+from facejax.errors import FacejaxError
+from facejax.models.joint_bayesian import fit_joint_bayesian
+from facejax.models.scorers import Verifier
+from facejax.reports.deepid import write_report
+from facejax.training.assessment import Bench, summary
+from facejax.training.deepid import patch_accuracies, train_patch_networks
+from facejax.training.run import Run, configure, data_config, load_split
+from facejax.training.scorers import train_scorer
+
+PRESETS: dict[str, dict[str, object]] = {
+    "default": {},
+    "lfw": {"data": "lfw"},
+    "deepid2": {"train.similarity_weight": 0.05},
+    "paper": {  # The 2014 network: no normalisation, and a plain softmax.
+        "model.patch_size": (39, 31),
+        "model.batch_norm": False,
+        "train.scale": 0.0,
+        "train.learning_rate": 0.001,
+        "train.weight_decay": 0.05,
+    },
+}
+
+
+def get_config(preset: str = "default") -> ConfigDict:
+    defaults = {
+        **data_config(),
+        "scorer": "auto",  # Or cosine, joint_bayesian, verifier.
+        "model": {
+            "patches": tuple(range(27)),
+            "patch_size": (31, 31),
+            "widths": (20, 40, 60, 80),
+            "features": 160,
+            "skip": True,
+            "batch_norm": True,
+        },
+        "train": {
+            "steps": 0,  # 0: as many as show each photograph 40 times.
+            "batch_size": 64,
+            "learning_rate": 0.01,
+            "weight_decay": 0.5,
+            "augmentation": 1.0,
+            "scale": 24.0,  # 0: a plain softmax.
+            "margin": 0.25,
+            "similarity_weight": 0.0,
+        },
+        "joint_bayesian": {"components": 150, "shrinkage": 0.1},
+        "verifier": {"steps": 150, "batch_size": 128, "learning_rate": 0.0002, "network_learning_rate": 0.0},
+    }
+    return configure(defaults, PRESETS[preset])
+
+
+def recipe(run: Run) -> str:
+    config = run.config
+    if config.scorer not in ("auto", "cosine", "joint_bayesian", *(["verifier"] if config.verifier.steps else [])):
+        raise FacejaxError("scorer is auto, cosine, joint_bayesian or, if it has any steps, verifier")
+    split = load_split(run, (80, 64))
+    faces = split.train.photographed(2)  # A person with one photograph teaches that photograph, not the person.
+    steps = config.train.steps or max(100, 40 * len(faces) // config.train.batch_size)
+    model = train_patch_networks(faces, config, steps, run.stage("patches"))
+
+    bench = Bench(model, split, config.seed)
+    learned = {
+        "joint_bayesian": model.with_scorer(
+            *fit_joint_bayesian(bench.fit_features, bench.fit.labels(), **config.joint_bayesian)
+        )
+    }
+    if config.verifier.steps:
+        verifier = Verifier(len(config.model.patches))
+        learned["verifier"] = train_scorer(
+            model, verifier, bench.fit, config.verifier, run.stage("verifier"), config.seed, bench.fit_features
+        )
+
+    assessment = bench.assess(learned, config.scorer)
+    assessment.results["patches"] = patch_accuracies(bench.test_features, split.pairs, config.model.patches)
+    write_report(run, split, assessment)
+    run.finish(assessment.model, assessment.results)
+    return summary(assessment.results)
+
+
+if __name__ == "__main__":
+    main("deepid", __doc__, get_config, PRESETS, recipe)

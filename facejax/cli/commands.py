@@ -1,0 +1,185 @@
+"""What each command calls and prints. A command returns its exit status, or nothing for 0."""
+
+import dataclasses
+import json
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from PIL import Image
+
+import facejax
+from facejax.cli.guard import complain
+from facejax.data.deepid_export import write_lists
+from facejax.data.sources import open_source
+from facejax.errors import FacejaxError, PhotoError
+from facejax.io.atomic import staged
+from facejax.io.images import ImageLike, describe, expand_folders
+from facejax.io.parallel import map_photos
+from facejax.progress import note, track
+from facejax.recognition.photos import Sighting, sight
+
+T = TypeVar("T")
+
+
+def detect(arguments: Namespace) -> int:
+    def show(path: ImageLike, faces: list[Any]) -> None:
+        found = [
+            {"box": _rounded(f.box), "landmarks": _rounded(f.landmarks), "score": round(f.score, 3)} for f in faces
+        ]
+        lines = [f"{describe(path)}: face at {_where(face.box)}, score {face.score:.2f}" for face in faces]
+        _print(
+            arguments, {"path": describe(path), "faces": found}, "\n".join(lines) or f"{describe(path)}: no face found"
+        )
+        _draw(arguments.draw, path, faces)
+
+    paths = expand_folders(arguments.paths)
+    return _each(paths, map_photos(facejax.detect, paths), show)
+
+
+def embed(arguments: Namespace) -> int:
+    if arguments.output.suffix.lower() != ".npz":
+        raise FacejaxError(f"{arguments.output}: the output's name must end in .npz")
+    model, paths, rows = facejax.load_model(arguments.model), expand_folders(arguments.paths), {}
+
+    def keep(path: ImageLike, sighting: Sighting) -> None:
+        _note_crowd(describe(path), sighting.count)
+        rows[describe(path)] = sighting.embeddings[0]
+
+    with staged(arguments.output) as draft:
+        status = _each(paths, sight(paths, model, aligned=arguments.aligned), keep)
+        if not rows:
+            raise FacejaxError(f"no photograph could be embedded, so {arguments.output} was not written")
+        draft.touch(0o600)  # Embeddings are biometric data.
+        with draft.open("wb") as file:
+            np.savez(file, paths=list(rows), embeddings=list(rows.values()), model=model.fingerprint)
+    note(f"Wrote {len(rows)} embeddings to {arguments.output}")
+    return status
+
+
+def verify(arguments: Namespace) -> int:
+    paths = arguments.first, arguments.second
+    verdict = facejax.verify(*paths, arguments.model, aligned=arguments.aligned, threshold=arguments.threshold)
+    for path, faces in zip(paths, verdict.faces, strict=True):
+        _note_crowd(str(path), faces)
+    text = f"{'same person' if verdict else 'different people'} (distance {verdict.distance:.4g}, threshold {verdict.threshold:.4g})"
+    _print(arguments, dataclasses.asdict(verdict), text)
+    return 0 if verdict else 1
+
+
+def enroll(arguments: Namespace) -> int:
+    gallery = facejax.Gallery(arguments.gallery, arguments.model)
+    report = gallery.enroll(arguments.paths, arguments.name, aligned=arguments.aligned, strict=False)
+    for path, faces in report.crowded.items():
+        _note_crowd(path, faces)
+    for problem in report.problems:
+        complain(problem)
+    counts = {"added": report.added, "already": report.already, "failed": len(report.problems)}
+    _print(arguments, counts, "{added} added, {already} already there, {failed} failed".format(**counts))
+    return 2 if report.problems else 0
+
+
+def identify(arguments: Namespace) -> int:
+    def show(path: ImageLike, matches: list[Any]) -> None:
+        found = [{"name": match.name, "distance": match.distance, "box": _rounded(match.box)} for match in matches]
+        lines = [f"{describe(path)}: {match.name or 'unknown'} at {_where(match.box)}" for match in matches]
+        _print(arguments, {"path": describe(path), "faces": found}, "\n".join(lines))
+        _draw(arguments.draw, path, matches)
+
+    gallery, paths = facejax.Gallery(arguments.gallery, arguments.model), expand_folders(arguments.paths)
+    return _each(
+        paths,
+        gallery.identify_each(paths, aligned=arguments.aligned, false_accept_rate=arguments.false_accept_rate),
+        show,
+    )
+
+
+def people(arguments: Namespace) -> None:
+    for name, photos in facejax.Gallery(arguments.gallery).people().items():
+        _print(arguments, {"name": name, "photos": photos}, f"{photos:6} {name}")
+
+
+def forget(arguments: Namespace) -> None:
+    print(f"Forgot {arguments.name} ({facejax.Gallery(arguments.gallery).forget(arguments.name)} photographs)")
+
+
+def evaluate(arguments: Namespace) -> None:
+    options = {"model": arguments.model, "aligned": arguments.aligned, "seed": arguments.seed}
+    if arguments.enrolled is None:
+        results = facejax.evaluate(arguments.data, arguments.pairs, **options)
+    else:
+        results = facejax.evaluate_identification(
+            arguments.data, arguments.enrolled, false_accept_rate=arguments.false_accept_rate, **options
+        )
+    lines = [f"{key:30}{round(value, 4)}" for key, value in results.items() if value is not None]
+    _print(arguments, results, "\n".join(lines))
+
+
+def calibrate(arguments: Namespace) -> None:
+    if arguments.output.exists():
+        raise FacejaxError(f"{arguments.output}: already exists; choose a new folder for the model")
+    model = facejax.save_model(
+        facejax.calibrate(arguments.data, arguments.model, aligned=arguments.aligned), arguments.output
+    )
+    print(f"Threshold {model.threshold:.4g}. Use it with --model {arguments.output}")
+
+
+def reconstruct(arguments: Namespace) -> None:
+    output = arguments.output or Path(f"{arguments.photo.stem}-reconstructed.png")
+    if output.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pgm", ".bmp", ".tif", ".tiff", ".webp"):
+        raise FacejaxError(f"{output}: the output's name must end in an image type, such as .png")
+    if output.resolve() == arguments.photo.resolve():
+        raise FacejaxError(f"{output}: writing there would destroy the photograph")
+    pixels = facejax.reconstruct(
+        arguments.photo, arguments.model, components=arguments.components, aligned=arguments.aligned
+    )
+    with staged(output) as draft:
+        Image.fromarray(pixels).save(draft)
+    print(output)
+
+
+def lists(arguments: Namespace) -> None:
+    pairs = {"train": arguments.train, "valid": arguments.valid, "test": arguments.test}
+    for path in write_lists(open_source(arguments.data), arguments.output, pairs):
+        print(path)
+
+
+def _each(paths: Sequence[ImageLike], results: Iterable[T | PhotoError], use: Callable[[ImageLike, T], None]) -> int:
+    """Use each good result and report each bad one. The status is 2 if any was bad."""
+    status = 0
+    for path, result in zip(paths, track(results, "Photographs", len(paths)), strict=True):
+        if isinstance(result, PhotoError):
+            complain(result)
+            status = 2
+        else:
+            use(path, result)
+    return status
+
+
+def _print(arguments: Namespace, record: dict[str, Any], text: str) -> None:
+    print(json.dumps(record) if arguments.json else text.encode(errors="backslashreplace").decode())
+
+
+def _draw(folder: Path | None, path: ImageLike, faces: list[Any]) -> None:
+    """Write a marked-up copy under a name that is still free, so that no photograph is ever overwritten."""
+    if folder:
+        stem = Path(describe(path)).stem
+        names = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.jpg" for number in count(1))
+        with staged(next(name for name in names if not name.exists())) as draft:
+            facejax.annotate(path, faces).save(draft, quality=92)
+
+
+def _note_crowd(path: str, faces: int) -> None:
+    if faces > 1:
+        note(f"{path}: {faces} faces; used the subject")
+
+
+def _rounded(values: Any) -> list[Any]:
+    return np.round(values, 1).tolist()
+
+
+def _where(box: Any) -> str:
+    return "({:.0f}, {:.0f})–({:.0f}, {:.0f})".format(*box)

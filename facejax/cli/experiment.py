@@ -1,0 +1,71 @@
+"""The command line of an experiment: `--workdir`, `--preset`, and a flag for every key of its config."""
+
+import argparse
+import ast
+import hashlib
+import math
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from facejax.cli.guard import Parser, guarded
+from facejax.training.run import Run, flatten, open_run
+
+
+def main(
+    name: str,
+    description: str | None,
+    get_config: Callable[[str], ConfigDict],
+    presets: Mapping[str, Any],
+    recipe: Callable[[Run], str],
+) -> None:
+    """Parse the arguments, run `recipe`, and print the summary that it returns."""
+    parser = Parser(
+        prog=f"python -m experiments.{name}",
+        description=description,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--workdir", type=Path, help=f"the run's folder (default: runs/{name}-HASH, by its settings)")
+    parser.add_argument("--preset", "--config", choices=list(presets), default="default", help="settings to start from")
+    for key, default in flatten(get_config("default").to_dict()).items():
+        optional: dict[str, Any] = {"nargs": "?", "const": True} if isinstance(default, bool) else {}
+        parser.add_argument(
+            f"--config.{key}", type=_reader(default), metavar="X", help=f"default: {default!r}", **optional
+        )
+    arguments = parser.parse_args()
+    config = get_config(arguments.preset)
+    given = {key: value for key, value in vars(arguments).items() if key.startswith("config.") and value is not None}
+    config.update_from_flattened_dict(given, strip_prefix="config.")
+    settings = hashlib.sha256(config.to_json(sort_keys=True).encode()).hexdigest()[:8]
+    folder = arguments.workdir or Path("runs") / f"{name}-{settings}"
+
+    def work() -> int:
+        with open_run(folder, config) as run:
+            print(f"{recipe(run)}\nReport: {folder / 'report.html'}")
+        return 0
+
+    sys.exit(guarded(work))
+
+
+def _reader(default: Any) -> Callable[[str], Any]:
+    """Reads a value of the default's type. No setting is negative."""
+
+    def read(text: str) -> Any:
+        if isinstance(default, str):
+            return text
+        try:
+            if isinstance(default, bool):
+                return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
+            if isinstance(default, tuple):
+                return tuple(_reader(default[0])(str(item)) for item in ast.literal_eval(f"[{text.strip('()[]')}]"))
+            if 0 <= (number := type(default)(text)) < math.inf:
+                return number
+        except (KeyError, ValueError, SyntaxError):
+            pass
+        raise argparse.ArgumentTypeError(f"expected a value like {default!r}, not {text!r}")
+
+    return read

@@ -1,0 +1,42 @@
+"""What every entry point does around its work."""
+
+import argparse
+import os
+import sqlite3
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from facejax.errors import FacejaxError
+from facejax.home import cache_compilations
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see {self.prog} --help)\n")
+
+
+def complain(problem: object) -> None:
+    print("error:", " ".join(str(problem).splitlines()), file=sys.stderr)
+
+
+def guarded(work: Callable[[], int]) -> int:
+    """The exit status of `work`. A failure that the user can act on becomes one line and status 2."""
+    try:
+        cache_compilations()
+        status = work()
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (FacejaxError, sqlite3.Error) as error:
+        complain(error)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except Exception:  # A bug. Python's own status 1 would tell a script that `verify` saw two people.
+        sys.excepthook(*sys.exc_info())
+    return 2

@@ -1,0 +1,138 @@
+"""The `facejax` command's arguments. Nothing heavy is imported until one of them runs."""
+
+import argparse
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+from facejax.cli.guard import Parser, guarded
+
+_SUBJECT = "Among several faces the clear subject counts; a photograph without one is refused."
+_PATHS = "photographs, or folders of them"
+_DATA = "a folder with a subfolder for each person, `demo`, `lfw`, `lfw:PATH` or `tfds:NAME`"
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="facejax",
+        description="Find, verify and recognise faces. A failure is one line on stderr, and exit status 2.",
+        epilog="example: facejax verify first.jpg second.jpg",
+    )
+    parser.add_argument("--version", action="version", version=metadata.version("facejax"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, example: str, *options: str, details: str = "") -> argparse.ArgumentParser:
+        one = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary.capitalize()}. {details}",
+            epilog=f"example: facejax {name} {example}",
+        )
+        if "gallery" in options:
+            one.add_argument("gallery", type=Path, help="the gallery's file")
+        if "paths" in options:
+            one.add_argument("paths", nargs="+", type=Path, metavar="PATH", help=_PATHS)
+        if "model" in options:
+            default = "the gallery's own, else dlib" if "gallery" in options else "dlib"
+            one.add_argument(
+                "--model", help=f"`dlib`, a run's folder, or a folder with dlib's weights (default: {default})"
+            )
+            one.add_argument("--aligned", action="store_true", help="the images are face crops already")
+        if "rate" in options:
+            one.add_argument(
+                "--false-accept-rate", type=float, default=0.01, metavar="SHARE", help="of strangers (default: 0.01)"
+            )
+        if "draw" in options:
+            one.add_argument(
+                "--draw", type=Path, metavar="FOLDER", help="write marked-up copies of the photographs here"
+            )
+        if "json" in options:
+            one.add_argument("--json", action="store_true", help="print one JSON object a line")
+        return one
+
+    command("detect", "find faces", "party.jpg --draw marked", "paths", "draw", "json")
+
+    embed = command("embed", "write embeddings to a file", "photos -o faces.npz", "paths", "model", details=_SUBJECT)
+    embed.add_argument("-o", "--output", type=Path, required=True, help="a .npz file with `paths` and `embeddings`")
+
+    status = f"Exit status: 0 same, 1 different, 2 cannot tell. {_SUBJECT}"
+    verify = command(
+        "verify", "say whether two photographs show one person", "a.jpg b.jpg", "model", "json", details=status
+    )
+    verify.add_argument("first", type=Path)
+    verify.add_argument("second", type=Path)
+    verify.add_argument(
+        "--threshold", type=float, help="the largest distance that counts as the same (default: the model's)"
+    )
+
+    enroll = command(
+        "enroll",
+        "add people to a gallery",
+        "team.db ada.jpg --name Ada",
+        "gallery",
+        "paths",
+        "model",
+        "json",
+        details=_SUBJECT,
+    )
+    enroll.add_argument("--name", help="whose photographs these are (default: the folder's subfolders give the names)")
+
+    command(
+        "identify",
+        "name each face",
+        "team.db party.jpg --draw marked",
+        "gallery",
+        "paths",
+        "model",
+        "rate",
+        "draw",
+        "json",
+    )
+    command("people", "list who is in a gallery", "team.db", "gallery", "json")
+    command("forget", "erase a person from a gallery", "team.db Ada", "gallery").add_argument("name")
+
+    evaluate = command("evaluate", "measure a model's accuracy", "lfw --pairs view2", "model", "rate", "json")
+    evaluate.add_argument("data", help=_DATA)
+    protocol = evaluate.add_mutually_exclusive_group()
+    protocol.add_argument(
+        "--pairs", help="a list of pairs, or LFW's `view1` or `view2` (default: view1, or drawn at random)"
+    )
+    protocol.add_argument("--enrolled", type=int, metavar="N", help="measure identification, with N people enrolled")
+    evaluate.add_argument("--seed", type=_count, default=0, help="for drawing pairs or people")
+
+    calibrate = command("calibrate", "set a model's thresholds on your own photographs", "photos -o my-model", "model")
+    calibrate.add_argument("data", help=_DATA)
+    calibrate.add_argument("-o", "--output", type=Path, required=True, help="a new folder, to give as --model")
+
+    reconstruct = command(
+        "reconstruct", "rebuild a face from eigenfaces", "ada.jpg --model runs/eigenfaces -o out.png", "model"
+    )
+    reconstruct.add_argument("photo", type=Path)
+    reconstruct.add_argument("--components", type=_count, help="how many eigenfaces to use (default: all the model's)")
+    reconstruct.add_argument("-o", "--output", type=Path, help="default: PHOTO's name with -reconstructed.png, here")
+
+    lists = command("lists", "write DeepID's detection, label and pair files", "lfw -o lists")
+    lists.add_argument("data", help=_DATA)
+    lists.add_argument("-o", "--output", type=Path, required=True, help="a folder")
+    for part in ("train", "valid", "test"):
+        lists.add_argument(
+            f"--{part}", metavar="PAIRS", help=f"the pairs for {part}.txt (default: LFW's own, if it is LFW)"
+        )
+    return parser
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, not {text!r}")
+    return int(text)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+
+    def work() -> int:
+        from facejax.cli import commands
+
+        return getattr(commands, arguments.command)(arguments) or 0
+
+    return guarded(work)

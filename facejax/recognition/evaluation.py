@@ -1,0 +1,118 @@
+"""Scoring a model on labelled photographs, and calibrating it on them."""
+
+import os
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from facejax.data.faceset import cut_faces, prepare
+from facejax.data.pairs import Pairs, draw_pairs, read_pairs
+from facejax.data.photos import Photo
+from facejax.data.samplers import People
+from facejax.data.sources import open_source
+from facejax.data.splits import pair_list
+from facejax.errors import FacejaxError, PhotoError
+from facejax.progress import note, track
+from facejax.recognition.calibration import FALSE_ACCEPT_RATE
+from facejax.recognition.embedder import Embedder
+from facejax.recognition.metrics import identification_metrics, verification_metrics
+from facejax.recognition.search import nearest_people
+from facejax.recognition.store import ModelLike, load_model
+
+Embeddings = Float[np.ndarray, "n d"]
+
+
+def score_pairs(model: Embedder, embeddings: Embeddings, pairs: Pairs) -> tuple[np.ndarray, dict[str, Any]]:
+    """Each pair's distance, and the verification metrics."""
+    blocks = np.array_split(pairs.indices, range(4096, len(pairs), 4096))
+    distances = np.concatenate([model.distances(embeddings[block[:, 0]], embeddings[block[:, 1]]) for block in blocks])
+    metrics = verification_metrics(distances, pairs.same, pairs.folds)
+    if model.calibration:
+        metrics["threshold"] = model.threshold
+        metrics["accuracy_at_threshold"] = float(np.mean((distances <= model.threshold) == pairs.same))
+    return distances, metrics
+
+
+def score_gallery(
+    model: Embedder,
+    embeddings: Embeddings,
+    people: np.ndarray,
+    enrolled: np.ndarray,
+    false_accept_rate: float = FALSE_ACCEPT_RATE,
+) -> dict[str, Any]:
+    """Identification metrics, with the `enrolled` rows as the gallery and all others as probes."""
+    labels = np.unique(people, return_inverse=True)[1]
+    ranked, distances = nearest_people(model, embeddings[~enrolled], embeddings[enrolled], labels[enrolled])
+    truth = np.where(np.isin(labels, labels[enrolled]), labels, -1)[~enrolled]
+    threshold = model.thresholds.gallery_threshold(int(enrolled.sum()), false_accept_rate)
+    return {**identification_metrics(ranked, distances, truth, threshold), "enrolled": int(enrolled.sum())}
+
+
+def evaluate(
+    data: str | os.PathLike[str],
+    pairs: str | os.PathLike[str] | None = None,
+    model: ModelLike = None,
+    *,
+    aligned: bool = False,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Verification by the LFW protocol, on a list of pairs or else on balanced pairs drawn from the data.
+
+    No pair is dropped: among several faces the subject or else the most central one counts, and a photograph
+    without a face is used whole and counted in `without_face`. An unreadable photograph is an error.
+    """
+    embedder, source = load_model(model), open_source(data)
+    names, people = [photo.name for photo in source.photos], [photo.person for photo in source.photos]
+    file, _ = pair_list(source, pairs and os.fspath(pairs))
+    used, listed = (read_pairs(file, names, people) if file else draw_pairs(np.array(people), seed)).compact()
+    embeddings, without_face = _embed_all(embedder, [source.photos[index] for index in used], aligned)
+    return {**score_pairs(embedder, embeddings, listed)[1], "without_face": without_face}
+
+
+def evaluate_identification(
+    data: str | os.PathLike[str],
+    enrolled: int,
+    model: ModelLike = None,
+    *,
+    aligned: bool = False,
+    seed: int = 0,
+    false_accept_rate: float = FALSE_ACCEPT_RATE,
+) -> dict[str, Any]:
+    """Enrol the first photograph of this many people, then identify every other photograph.
+
+    People are drawn at random, those with a second photograph first. Everybody else is a stranger.
+    """
+    embedder, photos = load_model(model), open_source(data).photos
+    people = np.array([photo.person for photo in photos])
+    groups = People(people)
+    if not 0 < enrolled <= len(groups.counts):
+        raise FacejaxError(f"cannot enrol {enrolled} of {len(groups.counts)} people")
+    queue = np.argsort(np.random.default_rng(seed).random(len(groups.counts)) + (groups.counts < 2))
+    gallery = np.isin(people, np.unique(people)[queue[:enrolled]]) & (groups.ranks() == 0)
+    embeddings, without_face = _embed_all(embedder, photos, aligned)
+    return {**score_gallery(embedder, embeddings, people, gallery, false_accept_rate), "without_face": without_face}
+
+
+def calibrate(data: str | os.PathLike[str], model: ModelLike = None, *, aligned: bool = False) -> Embedder:
+    """The model with thresholds measured on these photographs, of people whom it was not trained on."""
+    embedder = load_model(model)
+    faces = prepare(open_source(data).photos, embedder.crop, aligned)
+    for name in faces.names[~faces.found]:
+        note(f"No face found, so left out: {name}")
+    return embedder.calibrated(faces[faces.found])
+
+
+def _embed_all(model: Embedder, photos: Sequence[Photo], aligned: bool) -> tuple[Embeddings, int]:
+    results, parts, without_face = track(cut_faces(photos, model.crop, aligned), "Embedding", len(photos)), [], 0
+    while chunk := list(islice(results, 256)):
+        crops = []
+        for result in chunk:
+            if isinstance(result, PhotoError):
+                raise result
+            crops.append(result[0])
+            without_face += not result[1]
+        parts.append(model.embed_crops(np.array(crops)))
+    return np.concatenate(parts), without_face

@@ -1,0 +1,66 @@
+"""The triplet experiment's report."""
+
+import jax
+import numpy as np
+from matplotlib.figure import Figure
+
+from facejax.data.samplers import People
+from facejax.losses.triplet import mine_triplets
+from facejax.ops.pca import principal_components
+from facejax.reports.figures import curves, panels, picture_grid
+from facejax.reports.verification import verification_page
+from facejax.training.assessment import Assessment, Bench
+from facejax.training.loop import read_history
+from facejax.training.run import Run
+
+
+def write_report(run: Run, bench: Bench, assessment: Assessment) -> None:
+    page, mining = verification_page("Triplet embedding", bench.split, assessment), run.config.train.mining
+    if history := read_history(run.stage("embedding")):
+        page.section(
+            f"Training with {mining.replace('_', ' ')} mining",
+            "Active is the share of mined triplets with a positive loss. Spread is the mean squared distance in a batch: "
+            f"2 for a sphere, 0 after a collapse. The first {run.config.train.warm_start:.0%} of steps follow a margin softmax.",
+            curves(history, ["triplet_loss", "active", "spread"]),
+        )
+    page.section(
+        "A map of the embeddings",
+        "The ten most photographed test people, on their first two principal components.",
+        _map(bench),
+    )
+    page.section(
+        "Mined triplets",
+        "Anchor, positive and negative from a training batch under the final weights, with both squared distances.",
+        _triplets(bench, mining, run.config.seed),
+    )
+    page.write(run.folder / "report.html")
+
+
+def _map(bench: Bench) -> Figure:
+    people = bench.split.test.people
+    names, counts = np.unique(people, return_counts=True)
+    names = names[np.argsort(-counts, kind="stable")[:10]]
+    shown = np.isin(people, names)
+    pca = principal_components(bench.test_features[shown], count=2)
+    points = (bench.test_features[shown] - np.asarray(pca.mean)) @ np.asarray(pca.axes).T
+    figure, (plot,) = panels(1, 4.5)
+    for name in names:
+        own = points[people[shown] == name]
+        plot.scatter(own[:, 0], own[:, -1], s=18, alpha=0.7)
+        plot.annotate(name, (own[:, 0].mean(), own[:, -1].mean()), fontsize=8, ha="center", parse_math=False)
+    return figure
+
+
+def _triplets(bench: Bench, mining: str, seed: int) -> Figure:
+    train = bench.split.train
+    faces = train[People(train.people).p_by_k(np.random.default_rng(seed), 16, 4)]
+    embeddings = bench.model.embed_crops(faces.pixels())
+    # Batch-all and offline mining have no single triplet for an anchor, so a semi-hard one stands for them.
+    triplets = mine_triplets(
+        embeddings, faces.labels(), "semihard" if mining in ("all", "offline") else mining, key=jax.random.key(seed)
+    )
+    rows = np.stack(triplets[:3], 1)[np.asarray(triplets.valid)]
+    rows = rows[np.sort(np.unique(faces.people[rows[:, 0]], return_index=True)[1])][:8]
+    near, far = (np.sum((embeddings[rows[:, 0]] - embeddings[rows[:, other]]) ** 2, 1) for other in (1, 2))
+    captions = [f"positive {a:.2f}, negative {b:.2f}" for a, b in zip(near, far, strict=True)]
+    return picture_grid([np.hstack(list(faces.pixels(row))) for row in rows], captions, 4)

@@ -1,0 +1,73 @@
+"""From trained scorers to one calibrated model and its results on the test people."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from facejax.data.faceset import FaceSet
+from facejax.data.pairs import draw_pairs
+from facejax.data.splits import Split, held_out
+from facejax.recognition.embedder import Embedder
+from facejax.recognition.evaluation import score_pairs
+
+_ENOUGH_TO_CHOOSE = 30  # With fewer people to check on, a learned scorer would win by luck.
+
+
+@dataclass(frozen=True)
+class Assessment:
+    model: Embedder
+    distances: dict[str, np.ndarray]  # Of the test pairs, by scorer.
+    results: dict[str, Any]
+
+
+class Bench:
+    """A trained network with its features, computed once for all the scorers that are tried on it.
+
+    Scorers learn from two thirds of the validation people (`fit`). The rest choose among them and set the threshold.
+    """
+
+    def __init__(self, model: Embedder, split: Split, seed: int) -> None:
+        self.model, self.split, self._seed = model, split, seed
+        self.validation_features, self.test_features = map(model.embed_crops, (split.validation, split.test))
+        self._check = held_out(split.validation, 1 / 3, seed)
+        self.fit: FaceSet = split.validation[~self._check]
+        self.fit_features = self.validation_features[~self._check]
+
+    def assess(self, learned: dict[str, Embedder], scorer: str = "auto") -> Assessment:
+        """Score cosine and the learned scorers on the test pairs, and keep `scorer`. No test person has a say."""
+        models, validation = {"cosine": self.model, **learned}, self.split.validation
+        check = validation[self._check]
+        embedded = {
+            name: self._embed(model, check, self.validation_features[self._check]) for name, model in models.items()
+        }
+        pairs = draw_pairs(check.people, self._seed)
+        checked = {name: score_pairs(model, embedded[name], pairs)[1]["accuracy"] for name, model in models.items()}
+        if scorer == "auto":
+            scorer = max(checked, key=checked.__getitem__) if check.count_people() >= _ENOUGH_TO_CHOOSE else "cosine"
+        if scorer == "cosine":  # It learned from nobody, so all the validation people can calibrate it.
+            models[scorer] = self.model.calibrated(validation, self.validation_features)
+        else:
+            models[scorer] = models[scorer].calibrated(check, embedded[scorer])
+        distances, metrics = {}, {}
+        for name, model in models.items():
+            distances[name], metrics[name] = score_pairs(
+                model, self._embed(model, self.split.test, self.test_features), self.split.pairs
+            )
+            metrics[name]["validation_accuracy"] = checked[name]
+        results = {**metrics[scorer], "scorer": scorer, "scorers": metrics, "split": self.split.summary()}
+        return Assessment(models[scorer], distances, results)
+
+    def _embed(self, model: Embedder, faces: FaceSet, features: np.ndarray) -> np.ndarray:
+        fine_tuned = model.variables["network"] is not self.model.variables["network"]
+        return model.embed_crops(faces) if fine_tuned else model.project(features)
+
+
+def summary(results: dict[str, Any]) -> str:
+    others = ", ".join(
+        f"{name} {m['accuracy']:.2%}" for name, m in results["scorers"].items() if name != results["scorer"]
+    )
+    return (
+        f"Accuracy {results['accuracy']:.2%} ± {results['standard_error']:.2%} on {results['pairs']} pairs of people "
+        f"never trained on, by {results['scorer']}" + (f" ({others})" if others else "")
+    )
