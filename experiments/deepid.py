@@ -46,7 +46,7 @@ def get_config(preset: str = "default") -> ConfigDict:
             "batch_norm": True,
         },
         "train": {
-            "steps": 0,  # 0: as many as show each photograph 40 times.
+            "steps": 0,  # 0: as many as show each photograph 30 times, and at least 100.
             "batch_size": 64,
             "learning_rate": 0.01,
             "weight_decay": 0.5,
@@ -55,7 +55,7 @@ def get_config(preset: str = "default") -> ConfigDict:
             "margin": 0.25,
             "similarity_weight": 0.0,
         },
-        "joint_bayesian": {"components": 150, "shrinkage": 0.1},
+        "joint_bayesian": {"components": 150, "shrinkage": 0.4},
         "verifier": {"steps": 150, "batch_size": 128, "learning_rate": 0.0002, "network_learning_rate": 0.0},
     }
     return configure(defaults, PRESETS[preset])
@@ -67,7 +67,7 @@ def recipe(run: Run) -> str:
         raise FacejaxError("scorer is auto, cosine, joint_bayesian or, if it has any steps, verifier")
     split = load_split(run, (80, 64))
     faces = split.train.photographed(2)  # A person with one photograph teaches that photograph, not the person.
-    steps = config.train.steps or max(100, 40 * len(faces) // config.train.batch_size)
+    steps = config.train.steps or max(100, 30 * len(faces) // config.train.batch_size)
     model = train_patch_networks(faces, config, steps, run.stage("patches"))
 
     bench = Bench(model, split, config.seed)

@@ -40,7 +40,7 @@ class JointBayesian(Scorer):
 
 
 def fit_joint_bayesian(
-    features: Float[np.ndarray, "n d"], labels: Int[np.ndarray, " n"], components: int = 150, shrinkage: float = 0.1
+    features: Float[np.ndarray, "n d"], labels: Int[np.ndarray, " n"], components: int = 150, shrinkage: float = 0.4
 ) -> tuple[JointBayesian, dict[str, Any]]:
     """Reduce by PCA, then fit both covariances by expectation–maximisation. Labels run from 0 without gaps.
 

@@ -1,0 +1,89 @@
+import bz2
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pytest
+
+from facejax import FacejaxError
+from facejax.io import checkpoints
+from facejax.io.atomic import staged
+from facejax.io.downloads import Download, fetch
+
+WEIGHTS = b"weights" * 1000
+SHA256 = hashlib.sha256(WEIGHTS).hexdigest()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        body = {"/packed.bz2": bz2.compress(WEIGHTS), "/wrong": b"other"}.get(self.path, WEIGHTS)
+        self.send_response(404 if "missing" in self.path else 200)
+        for name, value in {"Content-Length": len(body), "ETag": f'"{SHA256}"', "X-Repo-Commit": "0" * 40}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        return body[:100] if self.path == "/cut" else body
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setenv("FACEJAX_HOME", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Handler) as http:
+        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{http.server_port}"
+        http.shutdown()
+
+
+@pytest.mark.parametrize("name", ["plain", "packed.bz2"])
+def test_a_download_is_made_once(server, name):
+    assert fetch(Download("w.dat", SHA256, f"{server}/{name}")).read_bytes() == WEIGHTS
+    assert fetch(Download("w.dat", SHA256, f"{server}/missing")).read_bytes() == WEIGHTS
+
+
+@pytest.mark.parametrize("name", ["missing", "wrong", "cut"])
+def test_a_failed_download_says_which_file_goes_where_and_leaves_nothing(server, tmp_path, name):
+    with pytest.raises(FacejaxError, match=str(tmp_path / "models" / "w.dat")):
+        fetch(Download("w.dat", SHA256, f"{server}/{name}"))
+    assert not list((tmp_path / "models").iterdir())
+
+
+def test_a_download_from_the_hub(server, tmp_path, python):
+    script = "import sys; from facejax.io.downloads import *; fetch(Download(*sys.argv[1:]))"
+    hub = {"HF_ENDPOINT": server, "HF_HUB_OFFLINE": "0", "HF_HOME": str(tmp_path / "hub"), "HF_HUB_DISABLE_TELEMETRY": "1"}
+    python("-c", script, "w.dat", SHA256, "hf:makers/net", **hub)
+    assert [path.read_bytes() for path in (tmp_path / "models").iterdir()] == [WEIGHTS]
+    assert "put it at" in python("-c", script, "x.dat", SHA256, "hf:makers/missing", status=1, **hub).stderr
+
+
+def test_a_file_of_the_users_is_checked_and_kept(tmp_path):
+    (tmp_path / "w.dat").write_bytes(b"other")
+    with pytest.raises(FacejaxError, match="wrong SHA-256"):
+        fetch(Download("w.dat", SHA256, "nowhere"), tmp_path)
+    assert (tmp_path / "w.dat").read_bytes() == b"other"
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    (tmp_path / "file").write_text("old")
+    with pytest.raises(OSError, match="full"), staged(tmp_path / "file") as draft:
+        draft.write_text("ha")
+        raise OSError("full")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_checkpoints_keep_the_newest_and_refuse_another_shape_or_format(tmp_path):
+    for step in (9, 10):
+        checkpoints.save_step(tmp_path, step, {"w": np.full(3, step, np.float32)})
+    assert checkpoints.saved_steps(tmp_path) == [10]
+    assert checkpoints.restore(tmp_path / "10", {"w": np.zeros(3, np.float32)})["w"].tolist() == [10] * 3
+    with pytest.raises(FacejaxError, match="another network"):
+        checkpoints.restore(tmp_path / "10", {"w": np.zeros(4, np.float32)})
+    (tmp_path / "10" / "facejax.json").write_text('{"format": 99}')
+    with pytest.raises(FacejaxError, match="format 99"):
+        checkpoints.describe(tmp_path / "10")

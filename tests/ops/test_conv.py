@@ -1,0 +1,50 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import linen as nn
+
+from facejax.ops import conv as ops
+
+
+@pytest.fixture(params=[True, False], ids=["cpu lowering", "accelerator lowering"], autouse=True)
+def lowering(request, monkeypatch):
+    monkeypatch.setattr(ops, "by_products", lambda: request.param)
+
+
+def reference_conv_pool(x, kernel):
+    y = jax.lax.conv(x.transpose(3, 0, 1, 2), kernel.transpose(0, 3, 1, 2), (1, 1), "VALID", precision="highest")
+    return nn.max_pool(y.transpose(0, 2, 3, 1), (2, 2), (2, 2)).transpose(3, 1, 2, 0)
+
+
+@pytest.mark.parametrize(("channels", "height", "width", "side"), [(3, 13, 11, 4), (6, 9, 8, 3)])
+def test_conv_pool_and_its_gradients_match_xla(rng, channels, height, width, side):
+    x, kernel = rng.normal(size=(channels, height, width, 3)), rng.normal(size=(5, side, side, channels))
+    x[:, :6, :6] = 1  # A flat region makes ties under the pool, whose gradient must count once.
+
+    def outputs(function):
+        value, pull = jax.vjp(function, jnp.array(x), jnp.array(kernel))
+        d_x, d_kernel = pull(jnp.cos(jnp.arange(value.size)).reshape(value.shape))
+        return value, d_x[:, 7:], d_x.sum((1, 2)), d_kernel
+
+    with jax.default_matmul_precision("highest"):
+        for ours, expected in zip(*(jax.jit(outputs, static_argnums=0)(f) for f in (ops.conv_pool, reference_conv_pool)), strict=True):
+            np.testing.assert_allclose(ours, expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("span", [1, 2])
+def test_local_conv_uses_each_regions_own_kernel(rng, span):
+    x, kernels = rng.normal(size=(5, 3 * span + 2, 2 * span + 2, 2)), rng.normal(size=(3, 2, 4, 3, 3, 5))
+    expected = np.full((4, 3, 2, 2), -np.inf)
+    for i, j in np.ndindex(3 * span, 2 * span):
+        value = np.einsum("oyxc,cyxb->ob", kernels[i // span, j // span], x[:, i : i + 3, j : j + 3])
+        expected[:, i // span, j // span] = np.maximum(expected[:, i // span, j // span], value)
+    with jax.default_matmul_precision("highest"):
+        np.testing.assert_allclose(jax.jit(lambda *a: ops.local_conv(*a, pool=span == 2))(x, kernels), expected, atol=1e-4)
+
+
+def test_sum_over_networks_has_the_gradient_of_the_sum():
+    params, inputs = jnp.arange(3.0), jnp.array([2.0, 3.0, 4.0])
+    value, gradient = jax.value_and_grad(lambda p: 2 * ops.sum_over_networks(lambda p, x: (p * p * x, x), p, inputs)[0])(params)
+    assert value == 38
+    assert gradient.tolist() == [0, 12, 32]
