@@ -28,7 +28,12 @@ settings.load_profile("quick")
 ROOT = Path(__file__).parent.parent
 REAL = Path(os.environ["FACEJAX_TEST_DATA"]).resolve() if os.environ.get("FACEJAX_TEST_DATA") else None
 SMALL = {
-    "deepid": ["--config.model.patches=1,4", "--config.train.steps=60", "--config.train.batch_size=32", "--config.verifier.steps=20"],
+    "deepid": [
+        "--config.model.patches=1,4",
+        "--config.train.steps=60",
+        "--config.train.batch_size=32",
+        "--config.verifier.steps=20",
+    ],
     "triplet": ["--config.train.steps=60", "--config.train.people=8", "--config.pair_head.steps=20"],
     "eigenfaces": [],
 }
@@ -82,7 +87,9 @@ def python():
 
     def run(*arguments, status=0, cwd=None, **environment):
         command = [sys.executable, *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment, timeout=600)
+        done = subprocess.run(
+            command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment, timeout=600
+        )
         assert done.returncode == status, done.stdout + done.stderr
         return done
 

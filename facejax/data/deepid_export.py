@@ -21,7 +21,7 @@ _LFW_VIEWS = {"train": "view1-train", "valid": "view1", "test": "view2"}
 
 def write_lists(source: Source, folder: Path, pairs: Mapping[str, str | None]) -> list[Path]:
     """Detections, labels, the classify list, and a pair file for each part of `pairs` that has a list."""
-    photos = list(_detected(source.photos))
+    photos = list(detected(source.photos))
     labels = {person: label for label, person in enumerate(dict.fromkeys(photo.person for photo in photos))}
     files = {folder / "lfw_classify" / "lfw_classify.txt": photos}
     for part, name in pairs.items():
@@ -37,7 +37,9 @@ def write_lists(source: Source, folder: Path, pairs: Mapping[str, str | None]) -
     return [folder / "lfw_detect.txt", folder / "lfw_labels.txt", *files]
 
 
-def _detected(photos: list[Photo]) -> Iterator[Photo]:
+def detected(photos: list[Photo]) -> Iterator[Photo]:
+    """The photographs that have a face, each carrying its labelled one."""
+
     def with_face(photo: Photo) -> Photo:
         content = photo.content()
         image = read_image(content, photo.name)

@@ -1,13 +1,17 @@
 """The triplet experiment's report."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from matplotlib.figure import Figure
 
 from facejax.data.samplers import People
+from facejax.io.atomic import write_json
 from facejax.losses.triplet import mine_triplets
 from facejax.ops.pca import principal_components
 from facejax.reports.figures import curves, panels, picture_grid
+from facejax.reports.page import Page
 from facejax.reports.verification import verification_page
 from facejax.training.assessment import Assessment, Bench
 from facejax.training.loop import read_history
@@ -34,6 +38,32 @@ def write_report(run: Run, bench: Bench, assessment: Assessment) -> None:
         _triplets(bench, mining, run.config.seed),
     )
     page.write(run.folder / "report.html")
+
+
+def write_comparison(run: Run, rows: dict[str, dict[str, Any]]) -> str:
+    """Write the results and the report of `experiments.mining`, and return its table as text."""
+    header = ["mining", "accuracy", "AUC", "active at the end", "steps", "seconds"]
+    table = [
+        [name, row["failed"]]
+        if "failed" in row
+        else [
+            name,
+            f"{row['accuracy']:.1%} ± {row['standard_error']:.1%}",
+            f"{row['auc']:.3f}",
+            f"{row['active']:.0%}",
+            str(row["step"]),
+            f"{row['seconds']:.0f}",
+        ]
+        for name, row in rows.items()
+    ]
+    page = Page("Mining strategies at equal compute")
+    page.table(header, table)
+    page.write(run.folder / "report.html")
+    write_json(run.folder / "results.json", {"strategies": rows})
+    return "\n".join(
+        "".join(f"{cell:{width}}" for cell, width in zip(line, (25, 16, 8, 19, 7, 7), strict=False))
+        for line in (header, *table)
+    )
 
 
 def _map(bench: Bench) -> Figure:

@@ -34,7 +34,8 @@ def pairs_in(folder, text):
         CLEAN.replace("\t1\t", " 1\t"),
         CLEAN.upper()[2:].rstrip(),
         "My pairs\nname,first,second\n" + CLEAN[2:].replace("\t", ","),
-        "a,b,same\n" + "".join(f"C:\\x\\{NAMES[a]},{NAMES[b]},{s}\n" for a, b, s in [(0, 1, 1), (3, 2, 1), (0, 3, 0), (2, 1, 0)]),
+        "a,b,same\n"
+        + "".join(f"C:\\x\\{NAMES[a]},{NAMES[b]},{s}\n" for a, b, s in [(0, 1, 1), (3, 2, 1), (0, 3, 0), (2, 1, 0)]),
     ],
 )
 def test_pairs_as_people_save_them(tmp_path, text):
@@ -67,7 +68,9 @@ def test_lfws_views_keep_their_folds(real):
     view2 = read_pairs(real / "lfw" / "view2" / "pairs.txt", names, people)
     assert view2.folds.tolist() == [pair // 600 for pair in range(6000)]
     assert [names[index] for index in view2.indices[0]] == [f"Abel_Pacheco/Abel_Pacheco_000{n}.jpg" for n in (1, 4)]
-    assert np.bincount(read_pairs(real / "lfw" / "view1" / "pairsDevTest.txt", names, people).folds).tolist() == [100] * 10
+    assert (
+        np.bincount(read_pairs(real / "lfw" / "view1" / "pairsDevTest.txt", names, people).folds).tolist() == [100] * 10
+    )
     assert all(photo.face for photo in deepid_files.with_detections(photos, real / "lfw" / "lfw_detect.txt"))
 
 
@@ -79,7 +82,12 @@ def test_deepid_files_go_out_and_come_back(tmp_path):
     assert deepid_files.read_labels(tmp_path / "labels.txt") == labels
 
     deepid_files.write_detections(tmp_path / "test.txt", [photos[i] for i in (0, 1, 4, 5, 1, 2, 3, 4)], labels)
-    assert (tmp_path / "test.txt").read_text().splitlines()[2].endswith("Cé D_0001.jpg 1 2 90 99 30 50 40 31 49 30 30 41 52 52 2")
+    assert (
+        (tmp_path / "test.txt")
+        .read_text()
+        .splitlines()[2]
+        .endswith("Cé D_0001.jpg 1 2 90 99 30 50 40 31 49 30 30 41 52 52 2")
+    )
     pairs = read_pairs(tmp_path / "test.txt", NAMES, PEOPLE)
     assert pairs.indices.tolist() == [[0, 1], [4, 5], [1, 2], [3, 4]]  # Rows 2i and 2i + 1.
     assert pairs.same.tolist() == [True, True, False, False]
@@ -88,7 +96,9 @@ def test_deepid_files_go_out_and_come_back(tmp_path):
     assert np.array_equal(read[5].face.landmarks, face.landmarks)
 
 
-@pytest.mark.parametrize("text", ["63 49 25 50", "25 50\r\n63 49\r\n", "\ufeffx1;y1;x2;y2\n25,0;50;63;49", "25, 50, 63, 49", "25,50 63,49"])
+@pytest.mark.parametrize(
+    "text", ["63 49 25 50", "25 50\r\n63 49\r\n", "\ufeffx1;y1;x2;y2\n25,0;50;63;49", "25, 50, 63, 49", "25,50 63,49"]
+)
 def test_eye_files(tmp_path, text):
     (tmp_path / "1.txt").write_bytes(text.encode())
     assert read_eyes(tmp_path / "1.txt", (112, 92, 3)).tolist() == [[25, 50], [63, 49]]
@@ -101,7 +111,12 @@ def test_bad_eye_files(tmp_path, text):
         read_eyes(tmp_path / "1.txt", (112, 92, 3))
 
 
-@given(st.lists(st.sampled_from([*NAMES, "Bo", "1", "2", "0", "-3", "1e999", "²", "9" * 5000, '"', "\0", *" \t;,\n\n\n"]), max_size=40))
+@given(
+    st.lists(
+        st.sampled_from([*NAMES, "Bo", "1", "2", "0", "-3", "1e999", "²", "9" * 5000, '"', "\0", *" \t;,\n\n\n"]),
+        max_size=40,
+    )
+)
 def test_any_list_gives_a_result_or_a_clear_error(tmp_path_factory, tokens):
     path = tmp_path_factory.getbasetemp() / "fuzzed.txt"
     path.write_text(" ".join(tokens), encoding="utf-8")

@@ -22,7 +22,9 @@ CROP = head_crop(20, 16, precut=True)
 
 def test_the_repaired_demo_faces_are_orl(real):
     photos = open_source("demo").photos
-    errors = {p.name: np.abs(read_image(p.content()).astype(int) - read_image(real / "orl" / p.name))[..., 0] for p in photos}
+    errors = {
+        p.name: np.abs(read_image(p.content()).astype(int) - read_image(real / "orl" / p.name))[..., 0] for p in photos
+    }
     del errors["s8/10.pgm"], errors["s9/8.pgm"]  # A byte is lost for good in each.
     assert len(errors) == 398
     assert max(error.max() for error in errors.values()) <= 3
@@ -48,7 +50,10 @@ def test_a_flat_folder_takes_people_from_a_celeba_identity_file(orl, tmp_path):
     with pytest.raises(FacejaxError, match="subfolder"):
         open_source(tmp_path / "img")
     (tmp_path / "identity_CelebA.txt").write_text("1.pgm 80\n2.pgm 17\n99.pgm 5\n")
-    assert [(photo.name, photo.person) for photo in open_source(tmp_path / "img").photos] == [("1.pgm", "80"), ("2.pgm", "17")]
+    assert [(photo.name, photo.person) for photo in open_source(tmp_path / "img").photos] == [
+        ("1.pgm", "80"),
+        ("2.pgm", "17"),
+    ]
 
 
 @pytest.fixture
@@ -72,7 +77,9 @@ def test_lfw_keeps_names_and_bytes_without_tensorflow(little_lfw, origin, monkey
         monkeypatch.setitem(lfw_module.FILES, "lfw.tgz", Download("lfw.tgz", sha256(little_lfw / "lfw.tgz"), "", "lfw"))
     source = open_source(origin.format(little_lfw))
     assert [photo.name for photo in source.photos] == [f"P_{p}/P_{p}_{n:04}.jpg" for p in range(3) for n in (1, 2)]
-    assert all(photo.content() == (little_lfw / "lfw-deepfunneled" / photo.name).read_bytes() for photo in source.photos)
+    assert all(
+        photo.content() == (little_lfw / "lfw-deepfunneled" / photo.name).read_bytes() for photo in source.photos
+    )
     assert [pair_list(source, view)[0].read_text() for view in (None, "view2")] == ["pairsDevTest.txt", "pairs.txt"]
     assert "tensorflow" not in sys.modules
 
@@ -130,7 +137,10 @@ def test_too_few_people_are_named(demo_faces):
         split_people(demo_faces[:70], test_share=0.25, validation_share=0.2, seed=0)
 
 
-@given(counts=st.lists(st.integers(1, 9), min_size=2, max_size=30).filter(lambda counts: max(counts) > 1), seed=st.integers(0, 99))
+@given(
+    counts=st.lists(st.integers(1, 9), min_size=2, max_size=30).filter(lambda counts: max(counts) > 1),
+    seed=st.integers(0, 99),
+)
 def test_samplers(counts, seed):
     rng = np.random.default_rng(seed)
     labels = rng.permutation(np.repeat(np.arange(len(counts)), counts))

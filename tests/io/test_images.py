@@ -24,7 +24,16 @@ def saved(image, format="PNG", **options):
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_every_exif_orientation_comes_out_upright(orientation, format):
     swapped = RGB.swapaxes(0, 1)
-    stored = [RGB, RGB[:, ::-1], RGB[::-1, ::-1], RGB[::-1], swapped, swapped[::-1], swapped[::-1, ::-1], swapped[:, ::-1]]
+    stored = [
+        RGB,
+        RGB[:, ::-1],
+        RGB[::-1, ::-1],
+        RGB[::-1],
+        swapped,
+        swapped[::-1],
+        swapped[::-1, ::-1],
+        swapped[:, ::-1],
+    ]
     exif = Image.Exif()
     exif[0x0112] = orientation
     data = saved(Image.fromarray(stored[orientation - 1]), format, exif=exif)
@@ -33,7 +42,16 @@ def test_every_exif_orientation_comes_out_upright(orientation, format):
 
 
 @pytest.mark.parametrize(
-    ("mode", "format"), [("RGBA", "PNG"), ("P", "PNG"), ("CMYK", "JPEG"), ("CMYK", "TIFF"), ("RGB", "AVIF"), ("RGB", "BMP"), ("RGB", "PPM")]
+    ("mode", "format"),
+    [
+        ("RGBA", "PNG"),
+        ("P", "PNG"),
+        ("CMYK", "JPEG"),
+        ("CMYK", "TIFF"),
+        ("RGB", "AVIF"),
+        ("RGB", "BMP"),
+        ("RGB", "PPM"),
+    ],
 )
 def test_colour_modes_and_formats(mode, format):
     image = Image.fromarray(RGB).convert(mode, palette=Image.Palette.ADAPTIVE)
@@ -57,12 +75,16 @@ def test_a_colour_profile_is_applied():
     np.testing.assert_allclose(read_image(saved(Image.fromarray(RGB[..., ::-1]), icc_profile=swapped)), RGB, atol=2)
 
 
-@pytest.mark.parametrize("array", [RGB / 255, RGB.astype(np.float32), RGB.astype(np.int64), RGB.astype(np.uint16) * 257])
+@pytest.mark.parametrize(
+    "array", [RGB / 255, RGB.astype(np.float32), RGB.astype(np.int64), RGB.astype(np.uint16) * 257]
+)
 def test_arrays_on_any_usual_scale(array):
     assert np.array_equal(read_image(array), RGB)
 
 
-@pytest.mark.parametrize("array", [RGB / 127.5 - 1, RGB * np.nan, RGB.transpose(2, 0, 1), RGB[0, 0], RGB[:0], RGB * 4.0, RGB / 200, RGB > 9])
+@pytest.mark.parametrize(
+    "array", [RGB / 127.5 - 1, RGB * np.nan, RGB.transpose(2, 0, 1), RGB[0, 0], RGB[:0], RGB * 4.0, RGB / 200, RGB > 9]
+)
 def test_doubtful_arrays_are_refused(array):
     with pytest.raises(PhotoError, match="expected"):
         read_image(array)
@@ -90,7 +112,11 @@ def test_listing_passes_over_other_files(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
-    assert [path.relative_to(tmp_path).as_posix() for path in list_images(tmp_path)] == ["a/2.png", "a/10.JPG", "é b/x y.heic"]
+    assert [path.relative_to(tmp_path).as_posix() for path in list_images(tmp_path)] == [
+        "a/2.png",
+        "a/10.JPG",
+        "é b/x y.heic",
+    ]
 
 
 def test_ordinary_files_open(real):

@@ -56,7 +56,12 @@ def test_a_failed_download_says_which_file_goes_where_and_leaves_nothing(server,
 
 def test_a_download_from_the_hub(server, tmp_path, python):
     script = "import sys; from facejax.io.downloads import *; fetch(Download(*sys.argv[1:]))"
-    hub = {"HF_ENDPOINT": server, "HF_HUB_OFFLINE": "0", "HF_HOME": str(tmp_path / "hub"), "HF_HUB_DISABLE_TELEMETRY": "1"}
+    hub = {
+        "HF_ENDPOINT": server,
+        "HF_HUB_OFFLINE": "0",
+        "HF_HOME": str(tmp_path / "hub"),
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+    }
     python("-c", script, "w.dat", SHA256, "hf:makers/net", **hub)
     assert [path.read_bytes() for path in (tmp_path / "models").iterdir()] == [WEIGHTS]
     assert "put it at" in python("-c", script, "x.dat", SHA256, "hf:makers/missing", status=1, **hub).stderr

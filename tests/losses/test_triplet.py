@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from facejax.losses import mine_triplets, triplet_loss
 
 MARGIN, K = 0.3, 3
-CASES = [(mining, squared, False) for mining in ("all", "hard", "semihard", "hardest_positives") for squared in (True, False)]
+CASES = [
+    (mining, squared, False) for mining in ("all", "hard", "semihard", "hardest_positives") for squared in (True, False)
+]
 CASES += [("hard", True, True), ("hard", False, True)]
 
 
@@ -30,11 +32,17 @@ def by_loops(x, labels, mining, squared, soft):
     if mining == "all":
         triplets = [(a, p, n) for a in rows for p in positives[a] for n in negatives[a]]
     elif mining == "hard":
-        triplets = [(a, max(positives[a], key=d[a].__getitem__), min(negatives[a], key=d[a].__getitem__)) for a in rows if positives[a]]
+        triplets = [
+            (a, max(positives[a], key=d[a].__getitem__), min(negatives[a], key=d[a].__getitem__))
+            for a in rows
+            if positives[a]
+        ]
     elif mining == "semihard":
         triplets = [semihard(a, p) for a in rows for p in positives[a]]
     else:
-        pairs = sorted((pair for pair in combinations(rows, 2) if pair[1] in positives[pair[0]]), key=lambda ap: -d[ap[0]][ap[1]])
+        pairs = sorted(
+            (pair for pair in combinations(rows, 2) if pair[1] in positives[pair[0]]), key=lambda ap: -d[ap[0]][ap[1]]
+        )
         triplets = [semihard(*ends) for a, p in pairs[:K] for ends in ((a, p), (p, a))]
 
     loss, gradient, active = 0.0, np.zeros_like(x), 0
@@ -53,7 +61,9 @@ def by_loops(x, labels, mining, squared, soft):
 
 def check(x, labels, mining, squared, soft):
     x = x.astype(np.float32)
-    (loss, stats), gradient = jax.value_and_grad(triplet_loss, has_aux=True)(x, np.array(labels), mining, MARGIN, squared=squared, soft=soft, k=K)
+    (loss, stats), gradient = jax.value_and_grad(triplet_loss, has_aux=True)(
+        x, np.array(labels), mining, MARGIN, squared=squared, soft=soft, k=K
+    )
     expected, expected_gradient, triplets, active = by_loops(x.astype(float), labels, mining, squared, soft)
     np.testing.assert_allclose(loss, expected, atol=2e-5)
     np.testing.assert_allclose(gradient, expected_gradient, atol=2e-5)
@@ -111,7 +121,8 @@ def test_works_under_vmap(rng):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"), [({"mining": "hardest"}, "one of"), ({"mining": "random"}, "key"), ({"mining": "all", "soft": True}, "soft")]
+    ("options", "message"),
+    [({"mining": "hardest"}, "one of"), ({"mining": "random"}, "key"), ({"mining": "all", "soft": True}, "soft")],
 )
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):

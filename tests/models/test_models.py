@@ -30,7 +30,11 @@ def test_the_papers_network_has_its_layers():
 
 def test_the_verifier_has_its_layers():
     found = shapes(Verifier(), np.zeros(27 * 160), np.zeros(27 * 160))
-    assert (found["local_kernels"], found["hidden"]["kernel"], found["output"]["kernel"]) == ((27, 320, 80), (2160, 4800), (4800, 1))
+    assert (found["local_kernels"], found["hidden"]["kernel"], found["output"]["kernel"]) == (
+        (27, 320, 80),
+        (2160, 4800),
+        (4800, 1),
+    )
 
 
 def test_the_pair_head_is_a_weighted_sum_of_absolute_differences(rng):
@@ -39,7 +43,9 @@ def test_the_pair_head_is_a_weighted_sum_of_absolute_differences(rng):
     np.testing.assert_allclose(-distances, np.abs(a - b) @ weights + 0.5, rtol=1e-5)
 
 
-@pytest.mark.parametrize("scorer", [Cosine(), Euclidean(), PairHead(), Verifier(2, 3, 5), JointBayesian(4)], ids=lambda s: type(s).__name__)
+@pytest.mark.parametrize(
+    "scorer", [Cosine(), Euclidean(), PairHead(), Verifier(2, 3, 5), JointBayesian(4)], ids=lambda s: type(s).__name__
+)
 def test_scorers_are_symmetric_and_agree_with_their_pairwise_form(rng, scorer):
     features = rng.normal(size=(5, 6)).astype(np.float32)
     variables = scorer.init(KEY, features, method=lambda s, x: s(s.project(x), s.project(x)))
@@ -51,13 +57,20 @@ def test_scorers_are_symmetric_and_agree_with_their_pairwise_form(rng, scorer):
 
 
 def test_joint_bayesian_recovers_the_true_likelihood_ratio(rng):
-    between, within, labels = np.diag([4.0, 1, 0.2]), np.array([[1, 0.5, 0], [0.5, 1, 0], [0, 0, 2.0]]), np.arange(9000) // 3
+    between, within, labels = (
+        np.diag([4.0, 1, 0.2]),
+        np.array([[1, 0.5, 0], [0.5, 1, 0], [0, 0, 2.0]]),
+        np.arange(9000) // 3,
+    )
     x = rng.multivariate_normal(np.zeros(3), between, 3000)[labels] + rng.multivariate_normal(np.zeros(3), within, 9000)
     features = np.c_[x / 100, np.ones(9000)]  # Near a pole, scaling to unit length changes nothing.
     scorer, variables = fit_joint_bayesian(features, labels, components=3, shrinkage=0)
     embedded, total = scorer.apply(variables, features[:41], method="project"), between + within
     pairs = np.c_[x[:40], x[1:41]]
-    one, two = (multivariate_normal(cov=np.block([[total, shared], [shared, total]])).logpdf(pairs) for shared in (between, 0 * between))
+    one, two = (
+        multivariate_normal(cov=np.block([[total, shared], [shared, total]])).logpdf(pairs)
+        for shared in (between, 0 * between)
+    )
     np.testing.assert_allclose(scorer.apply(variables, embedded[:-1], embedded[1:]), two - one, rtol=0.1, atol=0.15)
 
 

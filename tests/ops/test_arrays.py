@@ -25,14 +25,18 @@ def test_distances_order_nearly_collapsed_embeddings(rng):
 def test_cut_matches_pillow(rng, box):
     image = rng.random((50, 40), np.float32)
     expected = Image.fromarray(image).resize((16, 20), Image.Resampling.BILINEAR, box)
-    np.testing.assert_allclose(cut(image[..., None, None], jnp.array(box) - 0.5, (20, 16))[0, ..., 0], expected, atol=1e-3)
+    np.testing.assert_allclose(
+        cut(image[..., None, None], jnp.array(box) - 0.5, (20, 16))[0, ..., 0], expected, atol=1e-3
+    )
 
 
 def test_patches_are_nine_positions_at_three_scales():
     boxes = np.array(deepid_boxes([(40, 50), (60, 50), (50, 62), (42, 72), (58, 72)])).reshape(9, 3, 2, 2)
     sizes, centres = boxes[:, :, 1] - boxes[:, :, 0], boxes.mean(2)
     np.testing.assert_allclose(sizes / sizes[:, 1:2], np.broadcast_to([[0.65], [1], [1.35]], (9, 3, 2)), atol=1e-3)
-    np.testing.assert_allclose(centres[1:, 0], [(50, 50), (50, 62), (50, 72), (40, 50), (60, 50), (50, 62), (42, 72), (58, 72)])
+    np.testing.assert_allclose(
+        centres[1:, 0], [(50, 50), (50, 62), (50, 72), (40, 50), (60, 50), (50, 62), (42, 72), (58, 72)]
+    )
 
 
 def test_sample_matches_scipy_beyond_the_edge_too(rng):

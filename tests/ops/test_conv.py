@@ -28,7 +28,9 @@ def test_conv_pool_and_its_gradients_match_xla(rng, channels, height, width, sid
         return value, d_x[:, 7:], d_x.sum((1, 2)), d_kernel
 
     with jax.default_matmul_precision("highest"):
-        for ours, expected in zip(*(jax.jit(outputs, static_argnums=0)(f) for f in (ops.conv_pool, reference_conv_pool)), strict=True):
+        for ours, expected in zip(
+            *(jax.jit(outputs, static_argnums=0)(f) for f in (ops.conv_pool, reference_conv_pool)), strict=True
+        ):
             np.testing.assert_allclose(ours, expected, atol=2e-4)
 
 
@@ -40,11 +42,15 @@ def test_local_conv_uses_each_regions_own_kernel(rng, span):
         value = np.einsum("oyxc,cyxb->ob", kernels[i // span, j // span], x[:, i : i + 3, j : j + 3])
         expected[:, i // span, j // span] = np.maximum(expected[:, i // span, j // span], value)
     with jax.default_matmul_precision("highest"):
-        np.testing.assert_allclose(jax.jit(lambda *a: ops.local_conv(*a, pool=span == 2))(x, kernels), expected, atol=1e-4)
+        np.testing.assert_allclose(
+            jax.jit(lambda *a: ops.local_conv(*a, pool=span == 2))(x, kernels), expected, atol=1e-4
+        )
 
 
 def test_sum_over_networks_has_the_gradient_of_the_sum():
     params, inputs = jnp.arange(3.0), jnp.array([2.0, 3.0, 4.0])
-    value, gradient = jax.value_and_grad(lambda p: 2 * ops.sum_over_networks(lambda p, x: (p * p * x, x), p, inputs)[0])(params)
+    value, gradient = jax.value_and_grad(
+        lambda p: 2 * ops.sum_over_networks(lambda p, x: (p * p * x, x), p, inputs)[0]
+    )(params)
     assert value == 38
     assert gradient.tolist() == [0, 12, 32]

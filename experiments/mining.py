@@ -1,0 +1,65 @@
+"""Compare the mining strategies at equal compute: one network, one start, and the same number of faces through it.
+
+    python -m experiments.mining --config.data=lfw
+
+It takes every setting of `experiments.triplet`. docs/results.md has the table.
+"""
+
+import time
+
+from ml_collections import ConfigDict
+
+from experiments import triplet
+from facejax.cli.experiment import main
+from facejax.errors import TrainingError
+from facejax.recognition.evaluation import score_pairs
+from facejax.reports.triplet import write_comparison
+from facejax.training.loop import read_history
+from facejax.training.run import Run, load_split
+from facejax.training.triplet import check_settings, new_model, train_embedding
+
+PRESETS = {name: triplet.PRESETS[name] for name in ("default", "lfw", "large")}
+STRATEGIES = {
+    "random": {"mining": "random"},
+    "batch-all": {"mining": "all"},
+    "batch-hard": {"mining": "hard"},
+    "batch-hard, soft margin": {"mining": "hard", "soft": True},
+    "semi-hard": {"mining": "semihard"},
+    "hardest positives": {"mining": "hardest_positives"},
+    "offline": {"mining": "offline"},
+}
+
+
+def get_config(preset: str = "default") -> ConfigDict:
+    config = triplet.get_config(preset)
+    config.train.update(steps=1000, warm_start=0.0)
+    with config.unlocked():
+        del config.init, config.scorer, config.pair_head, config.train.mining, config.train.soft
+    return config
+
+
+def recipe(run: Run) -> str:
+    split, rows = load_split(run, run.config.crop), {}
+    faces = split.train.photographed(2)
+    start = new_model(run.config.model, faces, run.config.seed)
+    for number, (name, choice) in enumerate(STRATEGIES.items()):
+        config = ConfigDict(
+            {**run.config.to_dict(), "init": "", "train": {**run.config.train, "soft": False, **choice}}
+        )
+        settings, folder, started = config.train, run.stage(f"{number}-{choice['mining']}"), time.monotonic()
+        check_settings(settings)
+        steps = settings.steps
+        if settings.mining == "offline":  # It pays for its mining, at a third of a training pass for each face.
+            mined = min(settings.offline_people, faces.count_people()) / settings.people / settings.offline_every
+            steps = round(steps / (1 + mined / 3))
+        try:
+            model = train_embedding(start, faces, config, steps, folder)
+            rows[name] = {"seconds": time.monotonic() - started, **read_history(folder)[-1]}
+            rows[name] |= score_pairs(model, model.embed_crops(split.test), split.pairs)[1]
+        except TrainingError as error:
+            rows[name] = {"failed": str(error)}
+    return write_comparison(run, rows)
+
+
+if __name__ == "__main__":
+    main("mining", __doc__, get_config, PRESETS, recipe)

@@ -1,0 +1,72 @@
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+from ml_collections import ConfigDict
+
+import facejax
+from experiments import deepid, triplet
+from facejax.models.scorers import Verifier
+from facejax.training.deepid import build_network, identity_task, initial_state
+from facejax.training.loop import read_history, train
+from facejax.training.scorers import train_scorer
+from facejax.training.triplet import new_model, train_embedding
+
+
+def unmoved(before, after, stacked=False):
+    """The names of the parameters that did not change; if `stacked`, in any one network."""
+    moved = jax.tree.map(
+        lambda a, b: np.any(np.reshape(a != b, (len(a) if stacked else 1, -1)), 1).all(), before, after
+    )
+    return [jax.tree_util.keystr(path) for path, flag in jax.tree.leaves_with_path(moved) if not flag]
+
+
+@pytest.mark.parametrize("preset", ["deepid2", "paper"])
+def test_every_parameter_of_all_27_networks_trains(demo_faces, tmp_path, preset):
+    config = deepid.get_config(preset)
+    config.train.update(batch_size=8, weight_decay=0.0)  # Decay would move them without any gradient.
+    network = build_network(config.model, demo_faces)
+    params, extras = initial_state(network, demo_faces, 8, seed=0)
+    state = train(identity_task(network, demo_faces, config.train, 12), params, extras, tmp_path, seed=0)
+    assert len(params["centres"]) == 27
+    assert unmoved(params, state.params, stacked=True) == []
+    if preset == "deepid2":
+        assert len(set(state.extras["margin"].tolist())) == 27
+        assert state.extras["margin"].min() > 0.3
+
+
+@pytest.mark.parametrize("network_rate", [0.0, 1e-5])
+def test_the_verifier_trains_with_each_module_at_its_own_rate(finished_run, demo_faces, tmp_path, network_rate):
+    model, verifier = facejax.load_model(finished_run("deepid")), Verifier(2, hidden=32)
+    settings = ConfigDict({"steps": 1, "batch_size": 8, "learning_rate": 1e-2, "network_learning_rate": network_rate})
+    trained = train_scorer(model, verifier, demo_faces[:40], settings, tmp_path).variables
+    before = {**model.variables, "scorer": verifier.init(jax.random.key(0), np.zeros(320), np.zeros(320))}
+    for part, rate in (("scorer", 1e-2), ("network", network_rate)):  # Adam's first step is as long as its rate.
+        steps = jax.tree.map(lambda a, b: float(np.abs(a - b).max()), before[part]["params"], trained[part]["params"])
+        np.testing.assert_allclose(jax.tree.leaves(steps), rate, rtol=0.05)
+
+
+def small_triplet_config(preset="default", **settings):
+    config = triplet.get_config(preset)
+    config.model.update(widths=(8, 8), size=(23, 19), features=16)
+    config.train.update({"people": 6, "weight_decay": 0.0, "warm_start": 0.0, "offline_every": 15, **settings})
+    return config
+
+
+@pytest.mark.parametrize("mining", ["all", "hard", "hardest_positives", "offline", "random"])
+def test_each_strategy_trains_every_parameter(demo_faces, tmp_path, mining):
+    config = small_triplet_config(mining=mining)
+    config.model.depth = int(mining == "all")
+    model = new_model(config.model, demo_faces, 0)
+    trained = train_embedding(model, demo_faces[:80], config, 60, tmp_path)
+    assert unmoved(model.variables["network"], trained.variables["network"]) == []
+    history = read_history(tmp_path)
+    assert history[-1]["active"] < history[0]["active"]
+
+
+def test_collapse_is_detected_and_explained(demo_faces, rng, tmp_path):
+    nonsense = replace(demo_faces, people=rng.permutation(demo_faces.people))
+    config = small_triplet_config(mining="hard", learning_rate=0.1)
+    with pytest.raises(facejax.TrainingError, match=r"collapsed .* stuck at 0\.20"):
+        train_embedding(new_model(config.model, nonsense, 0), nonsense, config, 500, tmp_path)
