@@ -11,6 +11,8 @@ from facejax.errors import FacejaxError, PhotoError, TrainingError
 if TYPE_CHECKING:
     from facejax import losses
     from facejax.io.images import read_image
+    from facejax.preference.ranker import load_ranker, rank
+    from facejax.preference.server import rating_server
     from facejax.recognition.embedder import Embedder
     from facejax.recognition.evaluation import calibrate, evaluate, evaluate_identification
     from facejax.recognition.gallery import Gallery
@@ -18,9 +20,12 @@ if TYPE_CHECKING:
     from facejax.recognition.reconstruction import reconstruct
     from facejax.recognition.store import load_model, save_model
     from facejax.reports.annotate import annotate
+    from facejax.style.transfer import stylize
 
 _MODULES = {
     "io.images": ["read_image"],
+    "preference.ranker": ["load_ranker", "rank"],
+    "preference.server": ["rating_server"],
     "recognition.embedder": ["Embedder"],
     "recognition.evaluation": ["calibrate", "evaluate", "evaluate_identification"],
     "recognition.gallery": ["Gallery"],
@@ -28,10 +33,12 @@ _MODULES = {
     "recognition.reconstruction": ["reconstruct"],
     "recognition.store": ["load_model", "save_model"],
     "reports.annotate": ["annotate"],
+    "style.transfer": ["stylize"],
 }
 __all__ = [
     "Embedder", "FacejaxError", "Gallery", "PhotoError", "TrainingError", "annotate", "calibrate", "detect", "embed",
-    "evaluate", "evaluate_identification", "load_model", "losses", "read_image", "reconstruct", "save_model", "verify",
+    "evaluate", "evaluate_identification", "load_model", "load_ranker", "losses", "rank", "rating_server", "read_image",
+    "reconstruct", "save_model", "stylize", "verify",
 ]  # fmt: skip
 
 

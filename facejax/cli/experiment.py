@@ -1,9 +1,7 @@
 """The command line of an experiment: `--workdir`, `--preset`, and a flag for every key of its config."""
 
 import argparse
-import ast
 import hashlib
-import math
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,7 +9,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from facejax.cli.guard import Parser, guarded
+from facejax.cli.guard import Parser, guarded, reader
 from facejax.training.run import Run, flatten, open_run
 
 
@@ -34,7 +32,7 @@ def main(
     for key, default in flatten(get_config("default").to_dict()).items():
         optional: dict[str, Any] = {"nargs": "?", "const": True} if isinstance(default, bool) else {}
         parser.add_argument(
-            f"--config.{key}", type=_reader(default), metavar="X", help=f"default: {default!r}", **optional
+            f"--config.{key}", type=reader(default), metavar="X", help=f"default: {default!r}", **optional
         )
     arguments = parser.parse_args()
     config = get_config(arguments.preset)
@@ -49,23 +47,3 @@ def main(
         return 0
 
     sys.exit(guarded(work))
-
-
-def _reader(default: Any) -> Callable[[str], Any]:
-    """Reads a value of the default's type. No setting is negative."""
-
-    def read(text: str) -> Any:
-        if isinstance(default, str):
-            return text
-        try:
-            if isinstance(default, bool):
-                return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
-            if isinstance(default, tuple):
-                return tuple(_reader(default[0])(str(item)) for item in ast.literal_eval(f"[{text.strip('()[]')}]"))
-            if 0 <= (number := type(default)(text)) < math.inf:
-                return number
-        except (KeyError, ValueError, SyntaxError):
-            pass
-        raise argparse.ArgumentTypeError(f"expected a value like {default!r}, not {text!r}")
-
-    return read

@@ -1,14 +1,17 @@
 """What every entry point does around its work."""
 
 import argparse
+import math
 import os
 import sqlite3
 import sys
 from collections.abc import Callable
-from typing import NoReturn
+from contextlib import suppress
+from typing import Any, NoReturn
 
 from facejax.errors import FacejaxError
 from facejax.home import cache_compilations
+from facejax.io.tables import is_number
 
 
 class Parser(argparse.ArgumentParser):
@@ -40,3 +43,23 @@ def guarded(work: Callable[[], int]) -> int:
     except Exception:  # A bug. Python's own status 1 would tell a script that `verify` saw two people.
         sys.excepthook(*sys.exc_info())
     return 2
+
+
+def reader(default: Any) -> Callable[[str], Any]:
+    """Reads a setting of the default's type. Lists go by commas, and no number is negative."""
+
+    def read(text: str) -> Any:
+        if isinstance(default, str):
+            return text
+        if isinstance(default, tuple):
+            items = [item.strip(" '\"") for item in text.strip("()[]").split(",") if item.strip()]
+            kind = default[0] if default else 0.0 if all(map(is_number, items)) else ""
+            return tuple(map(reader(kind), items))
+        with suppress(KeyError, ValueError):
+            if isinstance(default, bool):
+                return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
+            if 0 <= (number := type(default)(text)) < math.inf:
+                return number
+        raise argparse.ArgumentTypeError(f"expected a value like {default!r}, not {text!r}")
+
+    return read

@@ -2,12 +2,15 @@
 
 import argparse
 from collections.abc import Sequence
-from importlib import metadata
+from dataclasses import fields
+from importlib import import_module, metadata
 from pathlib import Path
 
-from facejax.cli.guard import Parser, guarded
+from facejax.cli.guard import Parser, guarded, reader
+from facejax.style.settings import PRESETS, Settings
 
 _SUBJECT = "Among several faces the clear subject counts; a photograph without one is refused."
+_MODULES = {"stylize": "style", "rate": "preference", "rank": "preference", "average": "preference"}
 _PATHS = "photographs, or folders of them"
 _DATA = "a folder with a subfolder for each person, `demo`, `lfw`, `lfw:PATH` or `tfds:NAME`"
 
@@ -25,7 +28,7 @@ def build_parser() -> Parser:
         one = commands.add_parser(
             name,
             help=summary,
-            description=f"{summary.capitalize()}. {details}",
+            description=f"{summary[0].upper()}{summary[1:]}. {details}",
             epilog=f"example: facejax {name} {example}",
         )
         if "gallery" in options:
@@ -118,6 +121,49 @@ def build_parser() -> Parser:
         lists.add_argument(
             f"--{part}", metavar="PAIRS", help=f"the pairs for {part}.txt (default: LFW's own, if it is LFW)"
         )
+
+    stylize = command(
+        "stylize",
+        "paint a photograph in the style of a painting",
+        "me.jpg wave.jpg -o out.png",
+        details="An interrupted run writes its best picture so far, and the same command resumes it.",
+    )
+    stylize.add_argument("content", type=Path)
+    stylize.add_argument("styles", nargs="+", type=Path, metavar="STYLE")
+    stylize.add_argument("-o", "--output", type=Path, required=True)
+    stylize.add_argument("--preset", choices=list(PRESETS), default="default")
+    stylize.add_argument("--save-every", type=_count, default=0, metavar="N", help="also write a picture every N steps")
+    for setting in fields(Settings):
+        default, flag = setting.default, f"--{setting.name.replace('_', '-')}"
+        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+        text = setting.metadata["help"] + (f" (default: {shown})" if shown != "" else "")
+        if isinstance(default, bool):
+            stylize.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
+        else:
+            choices = setting.metadata["choices"] or None
+            stylize.add_argument(
+                flag, type=reader(default), choices=choices, metavar=None if choices else "X", help=text
+            )
+
+    rate = command("rate", "collect your choices between faces, in a browser", "faces -o me.csv")
+    rate.add_argument("data", help="a folder of photographs, or `demo`")
+    rate.add_argument("-o", "--output", type=Path, required=True, help="a CSV file, which is added to if it exists")
+    rate.add_argument("--goal", type=_count, default=200, help="where the progress bar ends (default: 200)")
+    rate.add_argument("--features", default="", help="what pairs are chosen on (default: dlib-layers)")
+    rate.add_argument("--port", type=_count, default=0, help="on 127.0.0.1 (default: any free one)")
+    rate.add_argument("--no-browser", action="store_true", help="only print the address")
+
+    rank = command("rank", "order faces by one person's taste", "runs/me photos", "json", details=_SUBJECT)
+    rank.add_argument("model", help="the folder of a preference run")
+    rank.add_argument("paths", nargs="+", type=Path, metavar="PATH", help=_PATHS)
+
+    average = command("average", "make new faces by averaging two", "faces -o more-faces --count 76")
+    average.add_argument("data", help="a folder of photographs, or `demo`")
+    average.add_argument("-o", "--output", type=Path, required=True, help="a new folder")
+    average.add_argument("--count", type=_count, default=76)
+    average.add_argument("--seed", type=_count, default=0)
+    for one in (rate, rank, average):
+        one.add_argument("--aligned", action="store_true", help="the images are face crops already")
     return parser
 
 
@@ -131,8 +177,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
 
     def work() -> int:
-        from facejax.cli import commands
-
-        return getattr(commands, arguments.command)(arguments) or 0
+        module = import_module(f"facejax.cli.{_MODULES.get(arguments.command, 'faces')}")
+        return getattr(module, arguments.command)(arguments) or 0
 
     return guarded(work)

@@ -1,6 +1,7 @@
 """The Orbax module: trees of arrays, stored with a format version and without pickle."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,29 @@ from facejax.io.atomic import staged, write_json
 FORMAT = 1
 
 
-def save(folder: Path, tree: Any, description: dict[str, Any]) -> None:
+def save(folder: Path, tree: Any, description: dict[str, Any], overwrite: bool = False) -> None:
     """Write a new folder, whole or not at all, with `tree` in `arrays/` and `description` in `facejax.json`."""
     import orbax.checkpoint as ocp  # A second to import, and not needed for the built-in model.
 
+    replacing = folder.exists() and any(folder.iterdir())
+    if replacing and not overwrite:
+        raise FacejaxError(f"{folder}: already exists; choose a new folder")
+    if replacing:
+        describe(folder)  # Refuses to delete anything that is not ours.
     with staged(folder.absolute()) as draft, ocp.StandardCheckpointer() as checkpointer:
         write_json(draft / "facejax.json", {"format": FORMAT, **description})
         checkpointer.save(draft / "arrays", jax.tree.map(np.asarray, tree))
         checkpointer.wait_until_finished()
+        if replacing:
+            folder.rename(draft.with_name(".replaced"))  # Goes with the draft's folder, once the new one is in place.
+
+
+def model_folder(model: str | os.PathLike[str]) -> Path:
+    """A run's `model/`, given the run's folder or that one."""
+    folder = Path(model).expanduser().absolute()
+    if not folder.is_dir():
+        raise FacejaxError(f"{model}: no such model; give a run's folder")
+    return folder / "model" if (folder / "model").is_dir() else folder
 
 
 def describe(folder: Path) -> dict[str, Any]:
@@ -53,9 +69,9 @@ def saved_steps(folder: Path) -> list[int]:
     return sorted(int(path.name) for path in folder.glob("[0-9]*") if path.name.isdecimal())
 
 
-def save_step(folder: Path, step: int, tree: Any) -> None:
+def save_step(folder: Path, step: int, tree: Any, description: dict[str, Any] | None = None) -> None:
     """Add a checkpoint, and only then remove older ones and whatever a killed run left half written."""
     if step not in saved_steps(folder):
-        save(folder / str(step), tree, {"step": step})
+        save(folder / str(step), tree, {"step": step, **(description or {})})
     for older in [*folder.glob(".partial-*"), *(folder / str(other) for other in saved_steps(folder) if other < step)]:
         shutil.rmtree(older)

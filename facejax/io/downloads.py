@@ -38,18 +38,31 @@ def fetch(download: Download, folder: Path | None = None) -> Path:
         try:
             _download(download, draft)
         except Exception as error:  # The HTTP clients share no base class.
-            raise FacejaxError(
-                f"cannot download {download.name} ({type(error).__name__}); "
-                f"get it from {_address(download)} and put it at {path}"
-            ) from error
+            raise _unavailable(download.name, download.source, path, error) from error
         if sha256(draft) != download.sha256:
             raise FacejaxError(f"{download.source} sent a file with the wrong SHA-256; put {download.name} at {path}")
     return path
 
 
-def _address(download: Download) -> str:
-    address = download.source.replace("hf:", "https://huggingface.co/", 1)
-    return f"{address}, unpack it" if address.endswith(".bz2") else address
+def fetch_from_hub(repository: str, name: str) -> Path:
+    """A large file without a pinned checksum: under `FACEJAX_HOME` if it was put there, else in the hub's own cache."""
+    path = home("models") / repository.partition("/")[2] / name
+    if path.is_file():
+        return path
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(repository, name), str):
+        return Path(cached)
+    note(f"Downloading {name} from hf:{repository}")
+    try:
+        return Path(hf_hub_download(repository, name))
+    except Exception as error:
+        raise _unavailable(name, f"hf:{repository}", path, error) from error
+
+
+def _unavailable(name: str, source: str, path: Path, error: Exception) -> FacejaxError:
+    address = source.replace("hf:", "https://huggingface.co/", 1) + (", unpack it" if source.endswith(".bz2") else "")
+    return FacejaxError(f"cannot download {name} ({type(error).__name__}); get it from {address} and put it at {path}")
 
 
 def _download(download: Download, target: Path) -> None:

@@ -13,9 +13,11 @@ from jaxtyping import UInt8
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from facejax.errors import FacejaxError, PhotoError
+from facejax.io.atomic import staged
 
 Pixels = UInt8[np.ndarray, "height width 3"]
 ImageLike = str | os.PathLike | bytes | Image.Image | np.ndarray
+Images = ImageLike | Iterable[ImageLike]
 
 MAX_PIXELS = 260_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "PPM", "GIF")
@@ -90,6 +92,21 @@ def _from_pil(image: Image.Image) -> Pixels:
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
+def check_output(path: Path, inputs: Iterable[ImageLike]) -> None:
+    """Refuse, before the work is done, an output that could not be written or that is one of the inputs."""
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".pgm", ".ppm"):
+        raise FacejaxError(f"{path}: the output's name must end in an image type, such as .png")
+    if path.is_dir():
+        raise FacejaxError(f"{path}: is a folder")
+    if path.exists() and any(source and source.exists() and path.samefile(source) for source in map(path_of, inputs)):
+        raise FacejaxError(f"{path}: writing there would destroy an input")
+
+
+def write_image(path: Path, pixels: np.ndarray) -> None:
+    with staged(path) as draft:
+        Image.fromarray(pixels).save(draft, quality=95)
+
+
 def is_image(path: Path) -> bool:
     return _SUFFIXES.fullmatch(path.suffix) is not None and not path.name.startswith(".")
 
@@ -125,3 +142,9 @@ def expand_folders(images: Iterable[ImageLike]) -> list[ImageLike]:
         else:
             found.append(image)
     return found
+
+
+def as_list(images: Images) -> list[ImageLike]:
+    """One image, a folder, or several of either, as a list of images."""
+    single = isinstance(images, ImageLike) and not (isinstance(images, np.ndarray) and images.ndim == 4)
+    return expand_folders([images] if single else images)

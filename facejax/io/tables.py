@@ -16,7 +16,12 @@ MAX_BYTES = 500_000_000
 class Row:
     path: Path
     line: int
-    fields: list[str]
+    cells: list[str]
+
+    @property
+    def fields(self) -> list[str]:
+        """The cells that are not empty."""
+        return [cell for cell in self.cells if cell]
 
     def error(self, problem: str) -> FacejaxError:
         return FacejaxError(f"{self.path}, line {self.line}: {problem}")
@@ -51,12 +56,12 @@ def read_rows(path: Path, is_data: Callable[[Sequence[str]], bool]) -> list[Row]
         text = path.read_text(encoding="utf-8-sig")
         if "\0" in text:
             raise UnicodeError
-        lines = [(number, _split(line.strip())) for number, line in enumerate(text.split("\n"), 1)]
+        lines = [(number, _split(line.strip(" "))) for number, line in enumerate(text.split("\n"), 1)]
     except UnicodeError:
         raise FacejaxError(f"{path}: not UTF-8 text; save it with the UTF-8 encoding") from None
     except csv.Error as error:
         raise FacejaxError(f"{path}: {error}") from None
-    rows = [Row(path, number, fields) for number, fields in lines if fields and not fields[0].startswith("#")]
+    rows = [Row(path, number, cells) for number, cells in lines if any(cells) and not re.match("#( |$)", cells[0])]
     for skipped, row in enumerate(rows[:4]):
         if is_data(row.fields):
             return rows[skipped:]
@@ -67,4 +72,4 @@ def _split(line: str) -> list[str]:
     unquoted = re.sub(r'"[^"]*"', "", line)
     delimiter = next((mark for mark in "\t;," if mark in unquoted), " ")
     fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    return [field.strip() for field in fields if field.strip()]
+    return [field.strip() for field in fields]

@@ -2,14 +2,21 @@
 
 from facejax.losses.identity import identity_loss, lowest_error_margin, similarity_loss
 from facejax.losses.mining import Triplets
+from facejax.losses.preference import preference_loss
+from facejax.losses.style import content_loss, gram_matrix, layer_style_loss, total_variation
 from facejax.losses.triplet import loss_of_triplets, mine_triplets, triplet_loss
 
 __all__ = [
     "Triplets",
+    "content_loss",
+    "gram_matrix",
     "identity_loss",
+    "layer_style_loss",
     "loss_of_triplets",
     "lowest_error_margin",
     "mine_triplets",
+    "preference_loss",
     "similarity_loss",
+    "total_variation",
     "triplet_loss",
 ]

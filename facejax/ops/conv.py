@@ -94,8 +94,8 @@ def conv_pool(x: Maps, kernel: Kernel) -> Maps:
     if by_products() and channels <= 4:
         # One window a pixel wider serves all four places under the pool, which copies a third as much.
         shifted = jnp.concatenate([jnp.pad(kernel, ((0, 0), (i, 1 - i), (j, 1 - j), (0, 0))) for i, j in _CORNERS])
-        return _pool(conv(x, shifted, stride=2).reshape(2, 2, outputs, rows, columns, -1), (0, 1))
-    return _pool(conv(x, kernel).reshape(outputs, rows, 2, columns, 2, -1), (2, 4))
+        return max_pool(conv(x, shifted, stride=2).reshape(2, 2, outputs, rows, columns, -1), (0, 1))
+    return max_pool(conv(x, kernel).reshape(outputs, rows, 2, columns, 2, -1), (2, 4))
 
 
 def local_conv(x: Maps, kernels: Float[Array, "rows columns out side side channel"], pool: bool = False) -> Maps:
@@ -110,7 +110,7 @@ def local_conv(x: Maps, kernels: Float[Array, "rows columns out side side channe
     return y.reshape(rows, columns, outputs, -1).transpose(2, 0, 1, 3)
 
 
-def _pool(x: Array, axes: tuple[int, int]) -> Array:
+def max_pool(x: Array, axes: tuple[int, int]) -> Array:
     """The maximum over two axes of length 2. The gradient goes to the first of equal values."""
 
     def corners(x: Array) -> list[Array]:

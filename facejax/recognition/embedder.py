@@ -112,7 +112,7 @@ class Embedder:
 
     def description(self) -> dict[str, Any]:
         """Everything but the variables that decides an embedding or a distance, as plain JSON values."""
-        modules = {"network": _describe(self.network), "scorer": _describe(self.scorer)}
+        modules = {"network": describe_module(self.network), "scorer": describe_module(self.scorer)}
         return {**modules, "crop": dataclasses.asdict(self.crop), "mirror": self.mirror}
 
     @cached_property
@@ -124,7 +124,7 @@ class Embedder:
         return total.hexdigest()[:16]
 
 
-def _describe(module: nn.Module) -> dict[str, Any]:
+def describe_module(module: nn.Module) -> dict[str, Any]:
     """A module's class and settings."""
     settings = (field.name for field in dataclasses.fields(module) if field.name not in ("parent", "name"))
     return {"kind": type(module).__name__, **{name: getattr(module, name) for name in settings}}

@@ -13,12 +13,12 @@ from jaxtyping import Float
 
 from facejax.data.photos import digest
 from facejax.errors import FacejaxError, PhotoError
-from facejax.io.images import ImageLike, describe, path_of
+from facejax.io.images import ImageLike, Images, as_list, describe, path_of
 from facejax.progress import track
 from facejax.recognition.calibration import FALSE_ACCEPT_RATE
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.gallery_file import Entry, GalleryFile, Header
-from facejax.recognition.photos import Images, Sighting, as_list, sight
+from facejax.recognition.photos import Sighting, sight
 from facejax.recognition.search import nearest
 from facejax.recognition.store import ModelLike, load_model
 

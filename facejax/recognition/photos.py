@@ -1,6 +1,6 @@
 """From whole photographs to faces, embeddings and verdicts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +12,10 @@ from facejax.detection.align import align
 from facejax.detection.subject import subject
 from facejax.detection.yunet import Face, shared_detector
 from facejax.errors import PhotoError
-from facejax.io.images import ImageLike, describe, expand_folders, path_of, read_image
+from facejax.io.images import ImageLike, Images, as_list, describe, path_of, read_image
 from facejax.io.parallel import map_photos
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.store import ModelLike, load_model
-
-Images = ImageLike | Iterable[ImageLike]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,12 +69,6 @@ def verify(
     distance = float(embedder.distances(a.embeddings, b.embeddings)[0])
     threshold = embedder.threshold if threshold is None else threshold
     return Verdict(distance <= threshold, distance, threshold, (a.count, b.count))
-
-
-def as_list(images: Images) -> list[ImageLike]:
-    """One image, a folder, or several of either, as a list of images."""
-    single = isinstance(images, ImageLike) and not (isinstance(images, np.ndarray) and images.ndim == 4)
-    return expand_folders([images] if single else images)
 
 
 def checked(result: Sighting | PhotoError) -> Sighting:

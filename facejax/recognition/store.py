@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import shutil
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -39,12 +38,9 @@ def load_model(model: ModelLike = None) -> Embedder:
         return model
     if model is None or model == "dlib":
         return _dlib(None)
-    folder = Path(model).expanduser().absolute()
-    if not folder.is_dir():
-        raise FacejaxError(f"{model}: no such model; give `dlib` or a run's folder")
+    folder = checkpoints.model_folder(model)
     if (folder / DLIB_RESNET.name).is_file():
         return _dlib(folder)
-    folder = folder / "model" if (folder / "model").is_dir() else folder
     stored = _with_tuples(checkpoints.describe(folder))
     try:
         network, scorer = (_MODULES[stored[part].pop("kind")](**stored[part]) for part in ("network", "scorer"))
@@ -60,13 +56,10 @@ def load_model(model: ModelLike = None) -> Embedder:
 def save_model(model: Embedder, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Embedder:
     """Write the model to a new folder, and return it under that name."""
     path = Path(folder).expanduser().absolute()
-    if path.exists() and any(path.iterdir()):
-        if not overwrite:
-            raise FacejaxError(f"{folder}: already exists; choose a new folder for the model")
-        checkpoints.describe(path)  # Refuses to delete anything but a saved model.
-        shutil.rmtree(path)
     calibration = model.calibration and dataclasses.asdict(model.calibration)
-    checkpoints.save(path, model.variables, {**model.description(), "calibration": calibration, "batch": model.batch})
+    checkpoints.save(
+        path, model.variables, {**model.description(), "calibration": calibration, "batch": model.batch}, overwrite
+    )
     return dataclasses.replace(model, name=str(path))
 
 

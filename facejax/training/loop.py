@@ -1,11 +1,8 @@
 """The training loop."""
 
 import json
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +13,7 @@ import numpy as np
 import optax
 
 from facejax.errors import FacejaxError, TrainingError
+from facejax.interrupts import deferred_interrupt
 from facejax.io import checkpoints
 from facejax.io.atomic import write_text
 from facejax.ops.collectives import average
@@ -83,7 +81,7 @@ def train(task: Task, params: Any, extras: Any, folder: Path, seed: int, checkpo
     devices = Devices(len(batch["keys"]))
     update, state = devices.compile(update_function(task)), devices.replicate(state)
     last_saved, window = time.monotonic(), []
-    with progress(folder.name, task.steps, step) as show, _deferred_interrupt() as interrupted:
+    with progress(folder.name, task.steps, step) as show, deferred_interrupt() as interrupted:
         while step < task.steps:
             state, metrics = update(state, devices.shard(batch))
             step += 1
@@ -137,25 +135,6 @@ def read_history(folder: Path) -> list[Metrics]:
     return [json.loads(line) for line in lines[:-1]]  # What follows the last line end was cut off.
 
 
-@contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Let the first Ctrl-C wait for a checkpoint. A second one stops at once."""
-    event, previous = threading.Event(), signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or previous is not signal.default_int_handler:
-        yield event
-        return
-
-    def defer(*_: object) -> None:
-        event.set()
-        signal.signal(signal.SIGINT, previous)
-
-    signal.signal(signal.SIGINT, defer)
-    try:
-        yield event
-    finally:
-        signal.signal(signal.SIGINT, previous)
-
-
 def adamw(learning_rate: float, steps: int, weight_decay: float = 0.0) -> optax.GradientTransformation:
     """AdamW with a short warm-up and a cosine decay. Biases and normalisation scales do not decay."""
     if learning_rate < 0 or steps < 1:
@@ -168,3 +147,10 @@ def adamw(learning_rate: float, steps: int, weight_decay: float = 0.0) -> optax.
         )
 
     return optax.adamw(schedule, b2=0.99, weight_decay=weight_decay, mask=decays)
+
+
+def adamw_by_part(learning_rates: dict[str, float], steps: int) -> optax.GradientTransformation:
+    """For parameters that are a dictionary of parts, each with its own rate."""
+    return optax.partition(
+        {part: adamw(rate, steps) for part, rate in learning_rates.items()}, {part: part for part in learning_rates}
+    )

@@ -56,8 +56,11 @@ class Run:
 
     def finish(self, model: Embedder, results: dict[str, Any]) -> Embedder:
         saved = save_model(model, self.folder / "model", overwrite=True)
-        write_json(self.folder / "results.json", {**results, "seconds": round(time.monotonic() - self.started, 1)})
+        self.write_results(results)
         return saved
+
+    def write_results(self, results: dict[str, Any]) -> None:
+        write_json(self.folder / "results.json", {**results, "seconds": round(time.monotonic() - self.started, 1)})
 
 
 @contextmanager

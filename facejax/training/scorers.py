@@ -16,7 +16,7 @@ from facejax.data.samplers import People
 from facejax.errors import FacejaxError
 from facejax.models.scorers import Scorer
 from facejax.recognition.embedder import Embedder
-from facejax.training.loop import Batch, Task, adamw, train
+from facejax.training.loop import Batch, Task, adamw_by_part, train
 
 
 def train_scorer(
@@ -60,8 +60,6 @@ def train_scorer(
         loss = optax.sigmoid_binary_cross_entropy(logits, batch["same"]).mean()
         return loss, (extras, {"accuracy": jnp.mean((logits > 0) == batch["same"])})
 
-    optimizer = optax.partition(
-        {part: adamw(rate, settings.steps) for part, rate in rates.items()}, {part: part for part in rates}
-    )
+    optimizer = adamw_by_part(rates, settings.steps)
     state = train(Task(objective, optimizer, draw, settings.steps), params, {}, folder, seed)
     return replace(model, variables=with_params(state.params))

@@ -1,28 +1,24 @@
-"""What each command calls and prints. A command returns its exit status, or nothing for 0."""
+"""What each recognition command calls and prints. A command returns its exit status, or nothing for 0."""
 
 import dataclasses
-import json
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from PIL import Image
 
 import facejax
 from facejax.cli.guard import complain
+from facejax.cli.output import each, emit, note_crowd
 from facejax.data.deepid_export import write_lists
 from facejax.data.sources import open_source
-from facejax.errors import FacejaxError, PhotoError
+from facejax.errors import FacejaxError
 from facejax.io.atomic import staged
-from facejax.io.images import ImageLike, describe, expand_folders
+from facejax.io.images import ImageLike, check_output, describe, expand_folders, write_image
 from facejax.io.parallel import map_photos
-from facejax.progress import note, track
+from facejax.progress import note
 from facejax.recognition.photos import Sighting, sight
-
-T = TypeVar("T")
 
 
 def detect(arguments: Namespace) -> int:
@@ -31,13 +27,13 @@ def detect(arguments: Namespace) -> int:
             {"box": _rounded(f.box), "landmarks": _rounded(f.landmarks), "score": round(f.score, 3)} for f in faces
         ]
         lines = [f"{describe(path)}: face at {_where(face.box)}, score {face.score:.2f}" for face in faces]
-        _print(
+        emit(
             arguments, {"path": describe(path), "faces": found}, "\n".join(lines) or f"{describe(path)}: no face found"
         )
         _draw(arguments.draw, path, faces)
 
     paths = expand_folders(arguments.paths)
-    return _each(paths, map_photos(facejax.detect, paths), show)
+    return each(paths, map_photos(facejax.detect, paths), show)
 
 
 def embed(arguments: Namespace) -> int:
@@ -46,11 +42,11 @@ def embed(arguments: Namespace) -> int:
     model, paths, rows = facejax.load_model(arguments.model), expand_folders(arguments.paths), {}
 
     def keep(path: ImageLike, sighting: Sighting) -> None:
-        _note_crowd(describe(path), sighting.count)
+        note_crowd(describe(path), sighting.count)
         rows[describe(path)] = sighting.embeddings[0]
 
     with staged(arguments.output) as draft:
-        status = _each(paths, sight(paths, model, aligned=arguments.aligned), keep)
+        status = each(paths, sight(paths, model, aligned=arguments.aligned), keep)
         if not rows:
             raise FacejaxError(f"no photograph could be embedded, so {arguments.output} was not written")
         draft.touch(0o600)  # Embeddings are biometric data.
@@ -64,9 +60,9 @@ def verify(arguments: Namespace) -> int:
     paths = arguments.first, arguments.second
     verdict = facejax.verify(*paths, arguments.model, aligned=arguments.aligned, threshold=arguments.threshold)
     for path, faces in zip(paths, verdict.faces, strict=True):
-        _note_crowd(str(path), faces)
+        note_crowd(str(path), faces)
     text = f"{'same person' if verdict else 'different people'} (distance {verdict.distance:.4g}, threshold {verdict.threshold:.4g})"
-    _print(arguments, dataclasses.asdict(verdict), text)
+    emit(arguments, dataclasses.asdict(verdict), text)
     return 0 if verdict else 1
 
 
@@ -74,11 +70,11 @@ def enroll(arguments: Namespace) -> int:
     gallery = facejax.Gallery(arguments.gallery, arguments.model)
     report = gallery.enroll(arguments.paths, arguments.name, aligned=arguments.aligned, strict=False)
     for path, faces in report.crowded.items():
-        _note_crowd(path, faces)
+        note_crowd(path, faces)
     for problem in report.problems:
         complain(problem)
     counts = {"added": report.added, "already": report.already, "failed": len(report.problems)}
-    _print(arguments, counts, "{added} added, {already} already there, {failed} failed".format(**counts))
+    emit(arguments, counts, "{added} added, {already} already there, {failed} failed".format(**counts))
     return 2 if report.problems else 0
 
 
@@ -86,11 +82,11 @@ def identify(arguments: Namespace) -> int:
     def show(path: ImageLike, matches: list[Any]) -> None:
         found = [{"name": match.name, "distance": match.distance, "box": _rounded(match.box)} for match in matches]
         lines = [f"{describe(path)}: {match.name or 'unknown'} at {_where(match.box)}" for match in matches]
-        _print(arguments, {"path": describe(path), "faces": found}, "\n".join(lines))
+        emit(arguments, {"path": describe(path), "faces": found}, "\n".join(lines))
         _draw(arguments.draw, path, matches)
 
     gallery, paths = facejax.Gallery(arguments.gallery, arguments.model), expand_folders(arguments.paths)
-    return _each(
+    return each(
         paths,
         gallery.identify_each(paths, aligned=arguments.aligned, false_accept_rate=arguments.false_accept_rate),
         show,
@@ -99,7 +95,7 @@ def identify(arguments: Namespace) -> int:
 
 def people(arguments: Namespace) -> None:
     for name, photos in facejax.Gallery(arguments.gallery).people().items():
-        _print(arguments, {"name": name, "photos": photos}, f"{photos:6} {name}")
+        emit(arguments, {"name": name, "photos": photos}, f"{photos:6} {name}")
 
 
 def forget(arguments: Namespace) -> None:
@@ -115,7 +111,7 @@ def evaluate(arguments: Namespace) -> None:
             arguments.data, arguments.enrolled, false_accept_rate=arguments.false_accept_rate, **options
         )
     lines = [f"{key:30}{round(value, 4)}" for key, value in results.items() if value is not None]
-    _print(arguments, results, "\n".join(lines))
+    emit(arguments, results, "\n".join(lines))
 
 
 def calibrate(arguments: Namespace) -> None:
@@ -129,15 +125,11 @@ def calibrate(arguments: Namespace) -> None:
 
 def reconstruct(arguments: Namespace) -> None:
     output = arguments.output or Path(f"{arguments.photo.stem}-reconstructed.png")
-    if output.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pgm", ".bmp", ".tif", ".tiff", ".webp"):
-        raise FacejaxError(f"{output}: the output's name must end in an image type, such as .png")
-    if output.resolve() == arguments.photo.resolve():
-        raise FacejaxError(f"{output}: writing there would destroy the photograph")
+    check_output(output, [arguments.photo])
     pixels = facejax.reconstruct(
         arguments.photo, arguments.model, components=arguments.components, aligned=arguments.aligned
     )
-    with staged(output) as draft:
-        Image.fromarray(pixels).save(draft)
+    write_image(output, pixels)
     print(output)
 
 
@@ -147,34 +139,12 @@ def lists(arguments: Namespace) -> None:
         print(path)
 
 
-def _each(paths: Sequence[ImageLike], results: Iterable[T | PhotoError], use: Callable[[ImageLike, T], None]) -> int:
-    """Use each good result and report each bad one. The status is 2 if any was bad."""
-    status = 0
-    for path, result in zip(paths, track(results, "Photographs", len(paths)), strict=True):
-        if isinstance(result, PhotoError):
-            complain(result)
-            status = 2
-        else:
-            use(path, result)
-    return status
-
-
-def _print(arguments: Namespace, record: dict[str, Any], text: str) -> None:
-    print(json.dumps(record) if arguments.json else text.encode(errors="backslashreplace").decode())
-
-
 def _draw(folder: Path | None, path: ImageLike, faces: list[Any]) -> None:
     """Write a marked-up copy under a name that is still free, so that no photograph is ever overwritten."""
     if folder:
         stem = Path(describe(path)).stem
         names = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.jpg" for number in count(1))
-        with staged(next(name for name in names if not name.exists())) as draft:
-            facejax.annotate(path, faces).save(draft, quality=92)
-
-
-def _note_crowd(path: str, faces: int) -> None:
-    if faces > 1:
-        note(f"{path}: {faces} faces; used the subject")
+        write_image(next(name for name in names if not name.exists()), np.asarray(facejax.annotate(path, faces)))
 
 
 def _rounded(values: Any) -> list[Any]:

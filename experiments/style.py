@@ -1,0 +1,53 @@
+"""Neural style transfer.
+
+    python -m experiments.style                                     a sample photograph, in a style drawn by the code
+    python -m experiments.style --config.content=me.jpg --config.styles=wave.jpg,night.jpg
+    python -m experiments.style --preset textbook --config.size=256     from noise, by gradient descent
+
+`facejax stylize --help` explains each setting. The same command resumes an interrupted run.
+"""
+
+from dataclasses import asdict
+
+from ml_collections import ConfigDict
+
+from facejax.cli.experiment import main
+from facejax.errors import TrainingError
+from facejax.io.images import as_list, read_image, write_image
+from facejax.reports.style import write_report
+from facejax.style.demo import demo_content, demo_style
+from facejax.style.settings import PRESETS, Settings
+from facejax.style.transfer import DIVERGED, stylize
+from facejax.training.run import Run, configure
+
+
+def get_config(preset: str = "default") -> ConfigDict:
+    return configure({"content": "", "styles": (), **asdict(Settings()), "checkpoint_seconds": 60.0}, PRESETS[preset])
+
+
+def recipe(run: Run) -> str:
+    settings = run.config.to_dict()
+    content, styles = settings.pop("content"), settings.pop("styles")
+    content = read_image(content) if content else demo_content()
+    styles = [read_image(style) for style in as_list(styles)] or [demo_style()]
+    run.depends_on()
+    result = stylize(
+        content,
+        styles,
+        checkpoint=run.stage("pixels"),
+        on_image=lambda step, pixels: write_image(run.folder / "steps" / f"{step}.jpg", pixels),
+        image_every=10,
+        **settings,
+    )
+    write_image(run.folder / "result.png", result.image)
+    if result.outcome == "interrupted":
+        raise KeyboardInterrupt
+    if result.outcome == "diverged":
+        raise TrainingError(f"{DIVERGED}. The best picture so far is {run.folder / 'result.png'}")
+    write_report(run.folder, content, styles, result)
+    run.write_results({"outcome": result.outcome, "steps": len(result.history), **result.history[-1]})
+    return f"{result.outcome.capitalize()} after {len(result.history)} steps: {run.folder / 'result.png'}"
+
+
+if __name__ == "__main__":
+    main("style", __doc__, get_config, PRESETS, recipe)

@@ -1,0 +1,1 @@
+"""Learning which faces one person prefers."""

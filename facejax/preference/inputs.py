@@ -1,0 +1,57 @@
+"""The faces and the tastes that the preference experiment's config names."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from facejax.data.photos import digest
+from facejax.errors import FacejaxError
+from facejax.io.downloads import sha256
+from facejax.preference.choices import consensus, read_choices, read_ratings
+from facejax.preference.faces import list_faces, prepare_faces
+from facejax.preference.features import default_features, load_features
+from facejax.preference.fitting import METHODS
+from facejax.preference.study import Study, Taste, rater_taste, simulated_taste
+from facejax.training.run import Run
+
+
+def load_study(run: Run) -> tuple[Study, dict[int, Taste]]:
+    """The tastes are by rater or, for one person, by the number of the draw of held-out faces."""
+    config = run.config
+    if config.method not in (*METHODS, "siamese"):
+        raise FacejaxError(f"the method is {', '.join(METHODS)} or siamese, not {config.method!r}")
+    if (config.choices and config.ratings) or not (config.choices or config.ratings or config.data == "demo"):
+        raise FacejaxError("give either --config.choices, as `facejax rate` writes them, or --config.ratings")
+    photos = list_faces(config.data)
+    names, others = [photo.name for photo in photos], np.full(len(photos), np.nan)
+    wins = read_choices(Path(config.choices), names, config.numbering) if config.choices else None
+    if config.prior_ratings and config.ratings:
+        raise FacejaxError("prior_ratings goes with choices; with ratings, the table's other raters are the prior")
+    if config.prior_ratings:
+        rated = list_faces(config.prior_data or config.data)
+        scores = consensus(read_ratings(Path(config.prior_ratings), [photo.name for photo in rated]))
+        # A photograph in both sets must be one face, or its ratings would reach training while it is held out.
+        places = {digest(photo.content()): index for index, photo in enumerate(photos)}
+        for photo, score in zip(rated, scores, strict=True):
+            if (place := places.get(digest(photo.content()))) is not None:
+                others[place] = score
+            elif not np.isnan(score):
+                photos.append(replace(photo, name=f"prior/{photo.name}", person=f"prior/{photo.person}"))
+                others = np.append(others, score)
+
+    features = load_features(config.features or default_features(config.data), config.weights)
+    faces = prepare_faces(photos, features.crop, config.aligned)
+    tables = {key: sha256(Path(config[key])) for key in ("choices", "ratings", "prior_ratings") if config[key]}
+    if config.method == "siamese":  # The other methods keep no checkpoint, so more choices can simply be refitted.
+        run.depends_on(data=faces.fingerprint, features=features.fingerprint, **tables)
+    else:
+        run.depends_on()
+    if config.ratings:
+        ratings = read_ratings(Path(config.ratings), names)
+        raters = range(len(ratings))[config.first_rater :][: config.raters]
+        if not raters:
+            raise FacejaxError(f"{config.ratings} has {len(ratings)} raters, counted from 0")
+        return Study(faces, features, config), {rater: rater_taste(ratings, rater, config.prior) for rater in raters}
+    taste = simulated_taste(faces, config.seed) if wins is None else Taste(others, wins)
+    return Study(faces, features, config), dict.fromkeys(range(max(1, config.draws)), taste)

@@ -1,0 +1,93 @@
+"""One person's taste, as a model that ranks new photographs."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from facejax.errors import FacejaxError
+from facejax.io import checkpoints
+from facejax.io.images import ImageLike, Images, as_list
+from facejax.models.preference import DenseHead, KernelHead, LinearHead
+from facejax.preference.features import Basis, load_features
+from facejax.preference.fitting import Head
+from facejax.recognition.embedder import Embedder, describe_module
+from facejax.recognition.photos import embed
+
+_HEADS = {head.__name__: head for head in (LinearHead, KernelHead, DenseHead)}
+
+
+@dataclass(frozen=True)
+class Ranker:
+    features: Embedder
+    basis: Basis
+    head: Head
+    reference: Float[np.ndarray, "n k"]  # Some training faces, which scores are measured against.
+
+    def scores_of(self, embeddings: Float[np.ndarray, "n d"]) -> Float[np.ndarray, " n"]:
+        """Each face's mean logit against the reference faces: above 0 is better liked than they are."""
+        return np.array(
+            [
+                self.head(np.broadcast_to(row, self.reference.shape), self.reference).mean()
+                for row in np.asarray(self.basis(embeddings))
+            ]
+        )
+
+    def scores(self, images: Images, *, aligned: bool = False) -> Float[np.ndarray, " n"]:
+        return self.scores_of(embed(as_list(images), self.features, aligned=aligned))
+
+    def compare(self, first: ImageLike, second: ImageLike, *, aligned: bool = False) -> float:
+        """Above 0 if the first face would be chosen. Swapping the two negates it."""
+        a, b = (self.basis(embed([image], self.features, aligned=aligned)) for image in (first, second))
+        return float(self.head(a, b)[0])
+
+
+def rank(
+    model: Ranker | str | os.PathLike[str], images: Images, *, aligned: bool = False
+) -> list[tuple[ImageLike, float]]:
+    """The photographs with their scores, the most preferred first."""
+    listed, ranker = as_list(images), model if isinstance(model, Ranker) else load_ranker(model)
+    return sorted(zip(listed, ranker.scores(listed, aligned=aligned).tolist(), strict=True), key=lambda pair: -pair[1])
+
+
+def save_ranker(ranker: Ranker, folder: Path, features: str, weights: str) -> None:
+    """`features` and `weights` are as for `load_features`. The network itself is stored only if it was fine-tuned."""
+    arrays: dict[str, Any] = {
+        "basis": ranker.basis._asdict(),
+        "head": ranker.head.params,
+        "reference": ranker.reference,
+    }
+    if isinstance(ranker.head.module, DenseHead):
+        arrays["network"] = ranker.features.variables["network"]
+    description = {
+        "features": str(Path(features).expanduser().absolute()) if Path(features).expanduser().is_dir() else features,
+        "weights": weights and str(Path(weights).expanduser().absolute()),
+        "fingerprint": ranker.features.fingerprint,
+        "head": describe_module(ranker.head.module),
+        "shapes": jax.tree.map(lambda x: list(x.shape), arrays),
+    }
+    checkpoints.save(folder, arrays, description, overwrite=True)
+
+
+def load_ranker(model: str | os.PathLike[str]) -> Ranker:
+    """From a preference run's folder, or its `model/`."""
+    folder = checkpoints.model_folder(model)
+    stored = checkpoints.describe(folder)
+    if "head" not in stored:
+        raise FacejaxError(f"{model}: not a preference model; train one with `python -m experiments.preference`")
+    like = jax.tree.map(
+        lambda shape: jax.ShapeDtypeStruct(shape, np.float32), stored["shapes"], is_leaf=lambda x: isinstance(x, list)
+    )
+    arrays, features = checkpoints.restore(folder, like), load_features(stored["features"], stored["weights"])
+    if "network" in arrays:
+        features = replace(features, variables={**features.variables, "network": arrays["network"]})
+    if features.fingerprint != stored["fingerprint"]:
+        raise FacejaxError(
+            f"{model} was trained on other weights than {stored['weights'] or stored['features']} now holds"
+        )
+    module = _HEADS[stored["head"].pop("kind")](**stored["head"])
+    return Ranker(features, Basis(**arrays["basis"]), Head(module, arrays["head"]), np.asarray(arrays["reference"]))

@@ -1,0 +1,133 @@
+"""From photographs to a stylised picture, coarse to fine."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import jax
+import numpy as np
+
+from facejax.errors import FacejaxError
+from facejax.interrupts import deferred_interrupt
+from facejax.io import checkpoints
+from facejax.io.images import ImageLike, Pixels, as_list, read_image
+from facejax.models.vgg import VGG
+from facejax.progress import progress
+from facejax.style import optimisers
+from facejax.style.job import Job, resized
+from facejax.style.objective import Picture, Targets, load_network, make_targets, objective
+from facejax.style.settings import PRESETS, Settings
+
+DIVERGED = "the loss diverged; lower the learning rate or the weights"
+
+
+@dataclass(frozen=True)
+class Stylised:
+    image: Pixels
+    outcome: str  # "converged", "finished", "interrupted" or "diverged". The image is the best so far in any case.
+    history: list[dict[str, float]]  # For each step: its scale's size, the loss, and the loss's terms.
+
+
+def stylize(
+    content: ImageLike,
+    styles: ImageLike | Sequence[ImageLike],
+    *,
+    preset: str = "default",
+    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint_seconds: float = 60,
+    on_image: Callable[[int, Pixels], None] | None = None,
+    image_every: int = 50,
+    **settings: Any,
+) -> Stylised:
+    """Paint `content` in one style, or a blend. `settings` are those of `facejax.style.settings.Settings`.
+
+    With a `checkpoint` folder the same call resumes. `on_image(step, pixels)` gets the best picture so far every
+    `image_every` steps.
+    """
+    if preset not in PRESETS:
+        raise FacejaxError(f"the preset is {' or '.join(PRESETS)}, not {preset!r}")
+    job = Job(
+        read_image(content),
+        [read_image(style) for style in as_list(styles)],
+        Settings(**{**PRESETS[preset], **settings}),
+    )
+    options, folder = job.settings, checkpoint and Path(checkpoint)
+    first, start, search, history = job.resume(folder)
+    network, variables = load_network(options)
+    work = np.array([height * width for height, width in job.shapes]) / 1e4
+    outcome, last_saved = "finished", monotonic()
+
+    def best() -> np.ndarray:
+        return np.asarray(_picture(options.optimiser, start, search.best))
+
+    def save() -> None:
+        if folder:
+            description = {"job": job.fingerprint, "scale": scale, "history": history}
+            checkpoints.save_step(folder, len(history), (start, search), description)
+
+    with (
+        progress("Painting", round(work.sum() * options.steps), round(job.work_done(first, history) / 1e4)) as show,
+        deferred_interrupt() as interrupted,
+    ):
+        for scale, shape in list(enumerate(job.shapes))[first:]:
+            if scale > first:
+                start = resized(best(), shape)
+                search = optimisers.begin(options.optimiser, start)
+            targets = make_targets(
+                network, variables, resized(job.content, shape), job.styles_at(shape), job.blend, options
+            )
+            while not (
+                outcome := _outcome([entry["loss"] for entry in history if entry["size"] == max(shape)], options)
+            ):
+                (loss, terms), gradient = _evaluate(
+                    network, options.tv_power, options.optimiser, variables, targets, start, search.point
+                )
+                search = optimisers.advance(options.optimiser, search, loss, gradient, options.learning_rate)
+                history.append(
+                    {"size": max(shape), "loss": float(loss), **{name: float(term) for name, term in terms.items()}}
+                )
+                show(round(job.work_done(scale, history) / 1e4), f"{max(shape)} px, loss {history[-1]['loss']:.4g}")
+                if on_image and len(history) % image_every == 0:
+                    on_image(len(history), job.finish(best()))
+                if interrupted.is_set():
+                    save()
+                    return Stylised(job.finish(best()), "interrupted", history)
+                if monotonic() - last_saved > checkpoint_seconds:
+                    save()
+                    last_saved = monotonic()
+            if outcome == "diverged":
+                break
+    save()
+    return Stylised(job.finish(best()), outcome, history)
+
+
+def _outcome(losses: list[float], settings: Settings) -> str:
+    """Why to leave this scale, or nothing."""
+    if losses and (
+        not np.isfinite(losses[0]) or (len(losses) > 5 and not np.any(np.array(losses[-5:]) <= 100 * losses[0]))
+    ):
+        return "diverged"
+    if (
+        len(losses) > 20
+        and 0 < np.nanmin(losses[:-10]) < losses[0]
+        and np.nanmin(losses) > (1 - settings.tolerance) * np.nanmin(losses[:-10])
+    ):
+        return "converged"
+    return "finished" if len(losses) >= settings.steps else ""
+
+
+@jax.jit(static_argnums=0)
+def _picture(optimiser: str, start: Picture, point: jax.Array) -> Picture:
+    return start + (optimisers.precondition(point) if optimiser == "lbfgs" else point)
+
+
+@jax.jit(static_argnums=(0, 1, 2))
+def _evaluate(
+    network: VGG, tv_power: int, optimiser: str, variables: Any, targets: Targets, start: Picture, point: jax.Array
+) -> Any:
+    return jax.value_and_grad(
+        lambda point: objective(network, tv_power, variables, targets, _picture(optimiser, start, point)), has_aux=True
+    )(point)
