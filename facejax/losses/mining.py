@@ -45,7 +45,8 @@ class Triplets(NamedTuple):
 
 def group(labels: Int[Array, " batch"]) -> Groups:
     order = jnp.argsort(labels, stable=True)
-    start, end = (jnp.searchsorted(labels[order], labels, side=side) for side in ("left", "right"))
+    method = "compare_all" if len(labels) <= 256 else "scan_unrolled"
+    start, end = (jnp.searchsorted(labels[order], labels, side=side, method=method) for side in ("left", "right"))
     return Groups(labels, order, start, end - start)
 
 

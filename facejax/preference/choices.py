@@ -112,5 +112,7 @@ def wins_from_scores(scores: Float[np.ndarray, " faces"], pairs: Int[np.ndarray,
 
 def consensus(ratings: Float[np.ndarray, "raters faces"]) -> Float[np.ndarray, " faces"]:
     """Each face's mean rating, once every rater's are scaled to mean 0 and deviation 1. NaN where it has none."""
+    if not len(ratings):
+        return np.full(ratings.shape[1], np.nan)
     masked = np.ma.masked_invalid(ratings)
     return np.ma.filled(((masked - masked.mean(1, keepdims=True)) / masked.std(1, keepdims=True)).mean(0), np.nan)

@@ -8,7 +8,7 @@ import numpy as np
 from facejax.data.photos import digest
 from facejax.errors import FacejaxError
 from facejax.io.downloads import sha256
-from facejax.preference.choices import consensus, read_choices, read_ratings
+from facejax.preference.choices import read_choices, read_ratings
 from facejax.preference.faces import list_faces, prepare_faces
 from facejax.preference.features import default_features, load_features
 from facejax.preference.fitting import METHODS
@@ -24,21 +24,21 @@ def load_study(run: Run) -> tuple[Study, dict[int, Taste]]:
     if (config.choices and config.ratings) or not (config.choices or config.ratings or config.data == "demo"):
         raise FacejaxError("give either --config.choices, as `facejax rate` writes them, or --config.ratings")
     photos = list_faces(config.data)
-    names, others = [photo.name for photo in photos], np.full(len(photos), np.nan)
+    names, others = [photo.name for photo in photos], np.empty((0, len(photos)))
     wins = read_choices(Path(config.choices), names, config.numbering) if config.choices else None
     if config.prior_ratings and config.ratings:
         raise FacejaxError("prior_ratings goes with choices; with ratings, the table's other raters are the prior")
     if config.prior_ratings:
         rated = list_faces(config.prior_data or config.data)
-        scores = consensus(read_ratings(Path(config.prior_ratings), [photo.name for photo in rated]))
+        table = read_ratings(Path(config.prior_ratings), [photo.name for photo in rated])
         # A photograph in both sets must be one face, or its ratings would reach training while it is held out.
-        places = {digest(photo.content()): index for index, photo in enumerate(photos)}
-        for photo, score in zip(rated, scores, strict=True):
-            if (place := places.get(digest(photo.content()))) is not None:
-                others[place] = score
-            elif not np.isnan(score):
+        places, columns = {digest(photo.content()): index for index, photo in enumerate(photos)}, []
+        for photo in rated:
+            columns.append(places.setdefault(digest(photo.content()), len(photos)))
+            if columns[-1] == len(photos):
                 photos.append(replace(photo, name=f"prior/{photo.name}", person=f"prior/{photo.person}"))
-                others = np.append(others, score)
+        others = np.full((len(table), len(photos)), np.nan)
+        others[:, columns] = table
 
     features = load_features(config.features or default_features(config.data), config.weights)
     faces = prepare_faces(photos, features.crop, config.aligned)

@@ -26,7 +26,7 @@ CURVE = (10, 25, 50, 100, 200, 400, 1000)
 class Taste:
     """One person: their recorded choices, or else scores that can answer any pair."""
 
-    consensus: Float[np.ndarray, " faces"]  # Of everybody else, for the prior; NaN where there is none.
+    others: Float[np.ndarray, "raters faces"]  # Other people's ratings, for the prior; NaN where there is none.
     wins: Wins | None = None
     scores: Float[np.ndarray, " faces"] | None = None
 
@@ -40,10 +40,7 @@ class Taste:
 
 
 def rater_taste(ratings: Float[np.ndarray, "raters faces"], rater: int, prior: bool) -> Taste:
-    others = np.delete(ratings, rater, 0)
-    return Taste(
-        consensus(others) if prior and len(others) else np.full(ratings.shape[1], np.nan), scores=ratings[rater]
-    )
+    return Taste(np.delete(ratings, rater, 0) if prior else ratings[:0], scores=ratings[rater])
 
 
 def simulated_taste(faces: FaceSet, seed: int) -> Taste:
@@ -51,7 +48,7 @@ def simulated_taste(faces: FaceSet, seed: int) -> Taste:
     rows = faces.pixels().mean((2, 3))
     contrast = rows[:, len(rows[0]) // 2 :].mean(1) - rows[:, : len(rows[0]) // 5].mean(1)
     return Taste(
-        np.full(len(faces), np.nan),
+        np.empty((0, len(faces))),
         scores=contrast / contrast.std() + np.random.default_rng(seed).normal(0, 0.4, len(faces)),
     )
 
@@ -67,7 +64,7 @@ class Study:
         """Nothing about a face that is not `usable` shapes the basis or the prior."""
         basis = fit_basis(self.features, self.embeddings[usable])
         return basis, Problem(
-            np.asarray(basis(self.embeddings)), self.family, np.where(usable, taste.consensus, np.nan)
+            np.asarray(basis(self.embeddings)), self.family, consensus(np.where(usable, taste.others, np.nan))
         )
 
     def fit(

@@ -38,6 +38,7 @@ class Settings:
     steps: int = _setting(100, "the most steps at each scale")
     scales: int = _setting(3, "work from coarse to fine through this many sizes, each twice the last")
     tolerance: float = _setting(0.01, "leave a scale once ten steps gain less than this share of the loss")
+    target_loss: float = _setting(0.0, "above 0: at the full size, go on until the loss is this low, and no longer")
 
     def __post_init__(self) -> None:
         for name, setting in self.__dataclass_fields__.items():

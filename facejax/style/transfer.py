@@ -80,7 +80,11 @@ def stylize(
                 network, variables, resized(job.content, shape), job.styles_at(shape), job.blend, options
             )
             while not (
-                outcome := _outcome([entry["loss"] for entry in history if entry["size"] == max(shape)], options)
+                outcome := _outcome(
+                    [entry["loss"] for entry in history if entry["size"] == max(shape)],
+                    options,
+                    shape == job.shapes[-1],
+                )
             ):
                 (loss, terms), gradient = _evaluate(
                     network, options.tv_power, options.optimiser, variables, targets, start, search.point
@@ -104,12 +108,16 @@ def stylize(
     return Stylised(job.finish(best()), outcome, history)
 
 
-def _outcome(losses: list[float], settings: Settings) -> str:
+def _outcome(losses: list[float], settings: Settings, full_size: bool) -> str:
     """Why to leave this scale, or nothing."""
     if losses and (
         not np.isfinite(losses[0]) or (len(losses) > 5 and not np.any(np.array(losses[-5:]) <= 100 * losses[0]))
     ):
         return "diverged"
+    if full_size and settings.target_loss:
+        if losses and losses[-1] <= settings.target_loss:
+            return "converged"
+        return "finished" if len(losses) >= settings.steps else ""
     if (
         len(losses) > 20
         and 0 < np.nanmin(losses[:-10]) < losses[0]

@@ -1,0 +1,110 @@
+"""Time to reach the loss of neural-style's 300 L-BFGS steps: python -m benchmarks.style CONTENT STYLE SIZE
+
+Both sides get timm's VGG-16 and one objective. Times run from loading the weights to the last step, compiling included.
+"""
+
+import contextlib
+import io
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+import facejax
+from benchmarks.timing import peak_gigabytes
+from facejax.io.vgg_weights import timm_file
+from facejax.models.vgg import VGG
+
+CONTENT_WEIGHT, STYLE_WEIGHT, TV_WEIGHT = (
+    1.0,
+    1e6,
+    1e-6,
+)  # In the peer's terms. They give a good picture with these weights.
+CHANNELS = (64, 128, 256, 512, 512)
+
+
+def torch_vgg():
+    """The peer's network. It takes BGR from 0 to 256 less Caffe's mean, so the first layer absorbs the difference."""
+    from neural_style.loader.CaffeLoader import buildSequential, channel_list, vgg16_dict
+
+    features = buildSequential(channel_list["VGG-16"], "max")
+    weights = {
+        key.removeprefix("features."): value
+        for key, value in load_file(timm_file("vgg16")).items()
+        if key.startswith("features.")
+    }
+    deviation, mean = (torch.tensor(values)[:, None, None] for values in (VGG.deviation, VGG.mean))
+    caffe_mean = torch.tensor([123.68, 116.779, 103.939])[:, None, None] / 256
+    weights["0.bias"] += (weights["0.weight"] * (caffe_mean - mean) / deviation).sum((1, 2, 3))
+    weights["0.weight"] = (weights["0.weight"] / (256 * deviation)).flip(1)
+    features.load_state_dict(weights)
+    return features, vgg16_dict
+
+
+def peer(content, style, size, init, output):
+    """Its seconds, and its lowest loss."""
+    sys.argv = ["neural-style"]
+    from neural_style import neural_style as tool
+
+    flags = f"-gpu c -image_size {size} -init {init} -num_iterations 300 -print_iter 1 -save_iter 0 -seed 0 -content_weight {CONTENT_WEIGHT} -style_weight {STYLE_WEIGHT} -tv_weight {TV_WEIGHT}"
+    tool.params = tool.parser.parse_args(
+        [*flags.split(), "-content_image", str(content), "-style_image", str(style), "-output_image", str(output)]
+    )
+    tool.loadCaffemodel = lambda *_: torch_vgg()
+    started = time.perf_counter()
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        tool.main()
+    return time.perf_counter() - started, [float(loss) for loss in re.findall(r"Total loss: (\S+)", printed.getvalue())]
+
+
+def same_objective(height, width):
+    """The peer averages over a layer's entries where the paper sums, and its pixels run to 256."""
+    return {
+        "size": 0,
+        "normalise": False,
+        "padding": "zeros",
+        "content_weight": 2 * CONTENT_WEIGHT / ((height // 8) * (width // 8) * 512),
+        "style_weight": STYLE_WEIGHT,
+        "layer_weights": [4 / channels**2 for channels in CHANNELS],
+        "tv_weight": 256 * TV_WEIGHT,
+        "tv_power": 1,
+    }
+
+
+def shrunk(path, size, target):
+    """Both sides read the same pixels, whatever filter each would resize with."""
+    image = Image.fromarray(facejax.read_image(path))
+    image.resize([round(side * size / max(image.size)) for side in image.size], Image.Resampling.LANCZOS).save(target)
+    return target
+
+
+def main(content, style, size):
+    with tempfile.TemporaryDirectory() as folder:
+        content, style = (
+            shrunk(path, int(size), Path(folder) / name) for path, name in ((content, "c.png"), (style, "s.png"))
+        )
+        settings = same_objective(*facejax.read_image(content).shape[:2])
+        peers = {init: peer(content, style, size, init, Path(folder) / "peer.png") for init in ("random", "image")}
+        at_content = facejax.stylize(content, style, **settings, scales=1, steps=1).history[0]["loss"]
+        np.testing.assert_allclose(at_content, peers["image"][1][0], rtol=0.03)
+        for init, (seconds, losses) in peers.items():
+            started = time.perf_counter()
+            last = facejax.stylize(content, style, **settings, steps=300, target_loss=min(losses)).history
+            ours = time.perf_counter() - started
+            steps = sum(entry["size"] == int(size) for entry in last)
+            print(
+                f"{size} px, -init {init}: loss {min(losses):.4g} in {seconds:.0f} s; facejax {last[-1]['loss']:.4g} in {ours:.1f} s",
+                end="",
+            )
+            print(f" ({steps} steps at full size), {seconds / ours:.1f}×")
+    print(f"Both sides together peaked at {peak_gigabytes():.1f} GB")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
