@@ -19,7 +19,7 @@ from facejax.training.run import Run, load_split
 from facejax.training.triplet import check_settings, new_model, train_embedding
 
 PRESETS = {name: triplet.PRESETS[name] for name in ("default", "lfw", "large")}
-STRATEGIES = {
+STRATEGIES: dict[str, dict[str, object]] = {
     "random": {"mining": "random"},
     "batch-all": {"mining": "all"},
     "batch-hard": {"mining": "hard"},

@@ -49,9 +49,9 @@ def get_config(preset: str = "default") -> ConfigDict:
         "init": "",  # A model to go on from, in place of `crop` and `model`: dlib, or a run's folder.
         "scorer": "auto",  # Or cosine, pair_head.
         "crop": (60, 48),
-        "model": {"size": (47, 39), "widths": (32, 64, 96), "depth": 0, "features": 128},
+        "model": {"size": (), "widths": (), "depth": 0, "features": 128},  # Empty: by the number of people.
         "train": {
-            "steps": 0,  # 0: as many as show each photograph 60 times, and at least 600.
+            "steps": 0,  # 0: as many as show each photograph 60 times, and at least 300.
             "people": 16,
             "photographs": 4,
             "mining": "semihard",
@@ -63,8 +63,8 @@ def get_config(preset: str = "default") -> ConfigDict:
             "offline_people": 150,
             "warm_start": 0.5,  # The share of the steps that use a margin softmax instead.
             "learning_rate": 0.01,
-            "weight_decay": 0.3,
-            "augmentation": 1.0,
+            "weight_decay": 0.7,
+            "augmentation": 1.4,
         },
         "pair_head": {"steps": 300, "batch_size": 128, "learning_rate": 0.01},
     }
@@ -80,7 +80,7 @@ def recipe(run: Run) -> str:
     split = load_split(run, start.crop if start else config.crop, init=start and start.fingerprint)
     faces = split.train.photographed(2)
     model = start or new_model(config.model, faces, config.seed)
-    steps = config.train.steps or max(600, 60 * len(faces) // (config.train.people * config.train.photographs))
+    steps = config.train.steps or max(300, 60 * len(faces) // (config.train.people * config.train.photographs))
     if config.train.learning_rate:  # At 0, only the pair head trains.
         model = train_embedding(model, faces, config, steps, run.stage("embedding"))
 

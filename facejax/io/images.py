@@ -137,7 +137,7 @@ def expand_folders(images: Iterable[ImageLike]) -> list[ImageLike]:
         if (path := path_of(image)) and path.is_dir():
             inside = list(list_images(path))
             if not inside:
-                raise FacejaxError(f"{image}: no photographs in this folder")
+                raise FacejaxError(f"{path}: no photographs in this folder")
             found += inside
         else:
             found.append(image)
@@ -146,5 +146,6 @@ def expand_folders(images: Iterable[ImageLike]) -> list[ImageLike]:
 
 def as_list(images: Images) -> list[ImageLike]:
     """One image, a folder, or several of either, as a list of images."""
-    single = isinstance(images, ImageLike) and not (isinstance(images, np.ndarray) and images.ndim == 4)
-    return expand_folders([images] if single else images)
+    if isinstance(images, np.ndarray) and images.ndim == 4:
+        return list(images)
+    return expand_folders([images] if isinstance(images, ImageLike) else images)

@@ -13,9 +13,9 @@ from facejax.ops.patches import cut, standardise
 class CompactNet(nn.Module):
     """Stages of convolution and pooling, each followed by `depth` residual blocks, then a dense layer."""
 
-    size: tuple[int, int] = (55, 47)
+    size: tuple[int, int] = (47, 39)
     grey: bool = False
-    widths: tuple[int, ...] = (24, 48, 96)
+    widths: tuple[int, ...] = (32, 64, 96)
     depth: int = 0
     features: int = 128
 

@@ -13,6 +13,7 @@ from facejax.ops.conv import by_products, max_pool
 
 BLOCKS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
 _WIDTHS = (64, 128, 256, 512, 512)
+_WINOGRAD_FROM = 256
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -79,7 +80,8 @@ def widths_of(params: dict[str, Any]) -> tuple[int, ...]:
 
 def frozen(params: dict[str, Any]) -> dict[str, Any]:
     """Variables for a `VGG` whose weights will not train. On a CPU, their kernels are prepared for a faster method."""
-    prepared = [name for name in params if name != "conv1_1"] if by_products() else []
+    # With fewer channels, moving the transforms through memory costs more than they save.
+    prepared = [name for name in params if by_products() and params[name]["kernel"].shape[2] >= _WINOGRAD_FROM]
     return {
         "params": jax.device_put(params),
         "frozen": {name: {"kernel": jax.jit(winograd.transform)(params[name]["kernel"])} for name in prepared},

@@ -32,7 +32,8 @@ def sample(
     top, left = jnp.minimum(jnp.floor(rows), height - 2), jnp.minimum(jnp.floor(columns), width - 2)
     # Gathering is the cost, so do it once: a pixel's three bytes travel as one integer, with its three neighbours.
     shifts = jnp.array([0, 8, 16], jnp.int32)
-    packed = sum(face[..., channel].astype(jnp.int32) << 8 * channel for channel in range(3))
+    red, green, blue = (face[..., channel].astype(jnp.int32) for channel in range(3))
+    packed = red + (green << 8) + (blue << 16)
     squares = jnp.stack([packed[:-1, :-1], packed[:-1, 1:], packed[1:, :-1], packed[1:, 1:]], -1).reshape(-1, 4)
     corner = jax.lax.optimization_barrier((top * (width - 1) + left).astype(jnp.int32))
     gathered = jax.lax.optimization_barrier(jnp.moveaxis(squares.at[corner].get(mode="promise_in_bounds"), -1, 0))

@@ -34,7 +34,7 @@ class Transformed(NamedTuple):
 
 def transform(kernel: Float[Array, "3 3 inputs outputs"]) -> Transformed:
     turned = kernel[::-1, ::-1].swapaxes(2, 3)
-    return Transformed(*((_KERNEL @ k.reshape(9, -1)).reshape(36, *k.shape[2:]) for k in (kernel, turned)))
+    return Transformed(*(jnp.matmul(_KERNEL, k.reshape(9, -1)).reshape(36, *k.shape[2:]) for k in (kernel, turned)))
 
 
 @jax.custom_vjp
@@ -66,7 +66,7 @@ def _convolve(x: Array, kernel: Array) -> Array:
             for j in range(6)
         ]
         spectra = (_INPUT @ jnp.stack(windows).reshape(36, -1)).reshape(36, -1, inputs)
-        y = _OUTPUT @ (spectra @ kernel).reshape(36, -1)
+        y = jnp.matmul(_OUTPUT, (spectra @ kernel).reshape(36, -1))
         return y.reshape(4, 4, rows, across, outputs).transpose(2, 0, 3, 1, 4)
 
     return lax.map(band, jnp.arange(bands)).reshape(-1, 4 * across, outputs)[:height, :width]

@@ -56,8 +56,8 @@ def sides(
     family: Int[np.ndarray, "n 2"], held: Sequence[int] | np.ndarray
 ) -> tuple[Bool[np.ndarray, " n"], Bool[np.ndarray, " n"]]:
     """The faces with nothing of the `held` people, and those wholly of them. An average of both is on neither side."""
-    inside = np.isin(family, held)
-    return ~inside.any(1), inside.all(1)
+    inside = np.isin(family, held).sum(1)
+    return inside == 0, inside == 2
 
 
 def kinds(family: Int[np.ndarray, "n 2"], pairs: Int[np.ndarray, "m 2"]) -> Int[np.ndarray, " m"]:

@@ -54,7 +54,7 @@ class Session:
                 self._names[face] if self._names[face][0].isalnum() else f"./{self._names[face]}" for face in self._pair
             ]
             row = io.StringIO()
-            quoting = csv.QUOTE_NONNUMERIC if set("\t;") & set("".join(names)) else csv.QUOTE_MINIMAL
+            quoting: Any = csv.QUOTE_NONNUMERIC if set("\t;") & set("".join(names)) else csv.QUOTE_MINIMAL
             csv.writer(row, lineterminator="\n", quoting=quoting).writerow([*names, int(action == "second")])
             write_text(self._path, "\n".join([*self._lines(), row.getvalue()]))
             self._wins = np.vstack([self._wins, self._pair if action == "first" else self._pair[::-1]])

@@ -37,7 +37,9 @@ class Embedder:
     name: str = ""  # What `load_model` finds it by.
     batch: int = 64
 
-    def apply(self, variables: dict[str, Any], faces: Num[Array, "n height width 3"]) -> Float[Array, "n d"]:
+    def apply(
+        self, variables: dict[str, Any], faces: Num[Array | np.ndarray, "n height width 3"]
+    ) -> Float[Array, "n d"]:
         """Embed crops with values from 0 to 255. It is pure, for use under your own `jit`, `grad` or `pmap`."""
         return _embed(self.network, self.scorer, self.mirror, variables, faces)
 
@@ -92,7 +94,9 @@ class Embedder:
         embeddings, labels = self.embed_crops(faces) if embeddings is None else embeddings[chosen], faces.labels()
         distinct = np.triu(np.ones((len(labels), len(labels)), bool), 1)
         distances, same = self.pairwise(embeddings, embeddings)[distinct], (labels[:, None] == labels)[distinct]
-        return replace(self, calibration=calibration_from(distances, same, faces.count_people()), name="")
+        return replace(
+            self, calibration=calibration_from(distances, same, faces.count_people(), self.scorer.signed), name=""
+        )
 
     @property
     def thresholds(self) -> Calibration:

@@ -66,7 +66,7 @@ def evaluate(
     """
     embedder, source = load_model(model), open_source(data)
     names, people = [photo.name for photo in source.photos], [photo.person for photo in source.photos]
-    file, _ = pair_list(source, pairs and os.fspath(pairs))
+    file, _ = pair_list(source, os.fspath(pairs) if pairs else None)
     used, listed = (read_pairs(file, names, people) if file else draw_pairs(np.array(people), seed)).compact()
     embeddings, without_face = _embed_all(embedder, [source.photos[index] for index in used], aligned)
     return {**score_pairs(embedder, embeddings, listed)[1], "without_face": without_face}

@@ -23,15 +23,15 @@ from facejax.recognition.calibration import Calibration
 from facejax.recognition.embedder import Embedder
 
 ModelLike = Embedder | str | os.PathLike[str] | None
-_MODULES = {
+_MODULES: dict[str, Any] = {
     module.__name__: module
     for module in (CompactNet, DeepID, DlibResNet, Eigenfaces, Cosine, Euclidean, JointBayesian, PairHead, Verifier)
 }
 # Where this detector's landmarks fall, in the median, in the crops that dlib's own aligner makes of LFW View 1.
 _DLIB_CROP = Crop(150, 150, ((45.2, 46.9), (102.0, 47.1), (73.5, 79.3), (49.5, 103.5), (97.7, 103.7)))
 # The threshold is the best on LFW View 1's training people. The tail is of 5,000 CelebA people, who are not in LFW.
-_DLIB_TAIL = (0.0279, 0.0362, 0.0428, 0.0493, 0.0554, 0.062, 0.069, 0.077, 0.0865, 0.0987)
-_DLIB_CALIBRATION = Calibration(0.0837, tuple((-6 + step / 2, distance) for step, distance in enumerate(_DLIB_TAIL)))
+_DLIB_TAIL = (0.0362, 0.0428, 0.0493, 0.0554, 0.062, 0.069, 0.077, 0.0865, 0.0987)
+_DLIB_CALIBRATION = Calibration(0.0837, tuple((-5.5 + step / 2, distance) for step, distance in enumerate(_DLIB_TAIL)))
 
 
 def load_model(model: ModelLike = None) -> Embedder:

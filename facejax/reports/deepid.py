@@ -16,7 +16,7 @@ from facejax.training.run import Run
 def write_report(run: Run, split: Split, assessment: Assessment) -> None:
     page, model, results = verification_page("DeepID", split, assessment), assessment.model, assessment.results
     names, accuracies = list(results["patches"]), list(results["patches"].values())
-    face = split.test.pixels(slice(1)).transpose(1, 2, 3, 0).astype(np.float32)
+    face = jnp.asarray(split.test.pixels(slice(1)).transpose(1, 2, 3, 0), jnp.float32)
     patches = jax.jit(jax.vmap(lambda box: cut(face, box, model.network.patch_size)))(jnp.array(model.network.boxes))
     images = list(np.asarray(patches)[..., 0].transpose(0, 2, 3, 1))
     page.section(f"The {len(names)} patches of a face", figure=picture_grid(images, names, 9))

@@ -46,11 +46,12 @@ class Job:
             repr(settings).encode() + b"".join(hashlib.sha256(image.tobytes()).digest() for image in images)
         ).hexdigest()
 
-    def resume(self, folder: Path | str | None) -> tuple[int, np.ndarray, optimisers.Search, list[dict[str, float]]]:
+    def resume(self, folder: Path | None) -> tuple[int, np.ndarray, optimisers.Search, list[dict[str, float]]]:
         """The scale, its start image, the search and the history: from a checkpoint, or else new."""
-        saved = checkpoints.saved_steps(Path(folder)) if folder else []
-        latest = Path(folder or "") / str(saved[-1]) if saved else None
-        stored = checkpoints.describe(latest) if latest else {"job": self.fingerprint, "scale": 0, "history": []}
+        saved = checkpoints.saved_steps(folder) if folder else []
+        latest = folder / str(saved[-1]) if folder and saved else None
+        new: dict[str, Any] = {"job": self.fingerprint, "scale": 0, "history": []}
+        stored = checkpoints.describe(latest) if latest else new
         if stored.get("job") != self.fingerprint:
             raise FacejaxError(f"{folder} holds a run with other images or settings; delete it, or choose another")
         shape = self.shapes[stored["scale"]]
@@ -92,5 +93,8 @@ def resized(image: np.ndarray, shape: tuple[int, int]) -> Any:
     if image.dtype == np.uint8:
         return np.asarray(Image.fromarray(image).resize(shape[::-1], Image.Resampling.LANCZOS), np.float32) / 255
     return np.dstack(
-        [Image.fromarray(image[..., channel]).resize(shape[::-1], Image.Resampling.BICUBIC) for channel in range(3)]
+        [
+            np.asarray(Image.fromarray(image[..., channel]).resize(shape[::-1], Image.Resampling.BICUBIC))
+            for channel in range(3)
+        ]
     )

@@ -14,7 +14,6 @@ from jaxtyping import Array
 from facejax.ops.distances import matmul
 
 _HISTORY_BYTES = 1 << 30
-_SLOPE, _FLOOR, _CHROMA = 0.5, 0.01, 1.0
 
 
 class Search(NamedTuple):
@@ -33,8 +32,7 @@ def precondition(change: Array) -> Array:
     """
     height, width, _ = change.shape
     frequency = jnp.hypot(jnp.arange(height)[:, None] / height, jnp.arange(width) / width)
-    x = (change * (frequency + _FLOOR)[..., None] ** -_SLOPE).transpose(2, 0, 1)
-    x = x.mean(0) + _CHROMA * (x - x.mean(0))
+    x = (change / jnp.sqrt(frequency + 0.01)[..., None]).transpose(2, 0, 1)
     return matmul(matmul(_cosines(height).T, x), _cosines(width)).transpose(1, 2, 0)
 
 

@@ -54,7 +54,7 @@ def stylize(
         [read_image(style) for style in as_list(styles)],
         Settings(**{**PRESETS[preset], **settings}),
     )
-    options, folder = job.settings, checkpoint and Path(checkpoint)
+    options, folder = job.settings, Path(checkpoint) if checkpoint else None
     first, start, search, history = job.resume(folder)
     network, variables = load_network(options)
     work = np.array([height * width for height, width in job.shapes]) / 1e4

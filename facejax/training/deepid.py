@@ -85,8 +85,8 @@ def identity_task(network: DeepID, faces: FaceSet, config: ConfigDict, steps: in
             )
             extras, metrics = {**extras, **changed}, {"identity_loss": loss, "accuracy": accuracy}
             if config.similarity_weight:
-                pairs = gather((unit(features) if config.scale else features, batch["labels"]), axis_name)
-                similarity, extras = _similarity(*pairs, extras)
+                compared, people = gather((unit(features) if config.scale else features, batch["labels"]), axis_name)
+                similarity, extras = _similarity(compared, people, extras)
                 loss += config.similarity_weight * similarity
                 metrics |= {"similarity_loss": similarity, "similarity_margin": extras["margin"]}
             return loss, (extras, metrics)

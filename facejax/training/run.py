@@ -138,7 +138,7 @@ def prepare_source(source: Source, crop: Crop, aligned: bool, detections: str) -
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

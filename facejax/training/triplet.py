@@ -40,11 +40,13 @@ def check_settings(settings: ConfigDict) -> None:
 
 
 def new_model(settings: ConfigDict, faces: FaceSet, seed: int) -> Embedder:
-    network = CompactNet(settings.size, faces.is_grey(), settings.widths, settings.depth, settings.features)
-    if min(settings.size) < 2 ** (len(settings.widths) + 2) - 1:
-        raise FacejaxError(
-            f"{len(settings.widths)} stages need a size of at least {2 ** (len(settings.widths) + 2) - 1}"
-        )
+    # With few people a third stage learns who they are, and little that carries over to others.
+    few = faces.count_people() < 100
+    size = tuple(map(int, settings.size or ((31, 23) if few else (47, 39))))
+    widths = tuple(map(int, settings.widths or ((32, 128) if few else (32, 64, 96))))
+    network = CompactNet((size[0], size[-1]), faces.is_grey(), widths, settings.depth, settings.features)
+    if min(size) < 2 ** (len(widths) + 2) - 1:
+        raise FacejaxError(f"{len(widths)} stages need a size of at least {2 ** (len(widths) + 2) - 1}")
     variables = jax.jit(network.init)(jax.random.key(seed), faces.pixels(slice(2)).astype(np.float32))
     return Embedder(network, {"network": variables, "scorer": {}}, faces.crop)
 

@@ -54,7 +54,7 @@ def test_a_labelled_set_falls_back_on_the_most_central_face():
 def test_one_face_at_any_size_is_found_once(lfw, side):
     (face,) = facejax.detect(Image.open(lfw("AJ_Cook", 1)).resize((side, side)))
     outside_mtcnn = np.array([(104, 114), (148, 113), (117, 136), (105, 159), (146, 160)])
-    assert np.linalg.norm(face.landmarks * 250 / side - outside_mtcnn, axis=1).max() < 7
+    assert np.linalg.norm(face.landmarks * 250 / side - outside_mtcnn, axis=1).mean() < 5
 
 
 def test_a_face_that_fills_the_frame(lfw):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import norm
+from scipy.stats import beta, norm
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from facejax import FacejaxError
@@ -49,6 +49,13 @@ def test_identification_rates():
 @pytest.mark.parametrize("faces", [1, 10, 1000, 10**6])
 def test_the_false_accept_rate_holds_far_beyond_the_calibration(rng, faces):
     same = np.arange(200_000) < 1000
-    calibration = calibration_from(rng.normal(size=len(same)) - 4 * same, same, people=1000)
+    calibration = calibration_from(rng.normal(size=len(same)) - 4 * same, same, people=1000, signed=True)
     named = 1 - norm.sf(calibration.gallery_threshold(faces, 0.01)) ** faces
     assert (1e-3 if faces <= 1000 else 0) < named <= 0.01
+
+
+@pytest.mark.parametrize("faces", [10, 1000, 10**6])
+def test_the_rate_holds_for_cosine_distances_on_a_sphere(rng, faces):
+    same, strangers = np.arange(400_000) < 1000, beta(8, 8, scale=2)  # Exact for a sphere in 17 dimensions.
+    calibration = calibration_from(strangers.rvs(len(same), rng) / (1 + same), same, people=1000, signed=False)
+    assert 1e-3 < 1 - strangers.sf(calibration.gallery_threshold(faces, 0.01)) ** faces <= 0.01

@@ -67,7 +67,8 @@ def numpy_vgg(path, image, pool):
 
 
 @pytest.mark.parametrize(("name", "pooling", "pool"), [("vgg16", "max", np.max), ("vgg19", "average", np.mean)])
-def test_the_whole_objective_matches_numpy(narrow_vgg, rng, name, pooling, pool):
+def test_the_whole_objective_matches_numpy(narrow_vgg, rng, name, pooling, pool, monkeypatch):
+    monkeypatch.setattr("facejax.models.vgg._WINOGRAD_FROM", 12)
     lambdas, images = (1, 2, 3, 4, 5), rng.random((3, 37, 35, 3), np.float32)
     weights = {"content_weight": 2.0, "style_weight": 300.0, "tv_weight": 0.1, "layer_weights": lambdas}
     settings = Settings(
