@@ -31,6 +31,7 @@ def get_config(preset: str = "default") -> ConfigDict:
         "energy": 0.95,
         "components": 0,  # Above 0, this many, whatever their energy.
         "equalise": False,
+        "mirror": True,  # Compare the mean of a face and its mirror image, which cancels much of pose and side light.
         "distance": "euclidean",  # Or cosine.
         "most_faces": 4000,
     }
@@ -40,7 +41,7 @@ def get_config(preset: str = "default") -> ConfigDict:
 def recipe(run: Run) -> str:
     protocol = load_protocol(run)
     gallery, probes = protocol.gallery, protocol.probes
-    settings = {key: run.config[key] for key in ("energy", "components", "equalise", "distance", "most_faces")}
+    settings = {key: run.config[key] for key in ("energy", "components", "equalise", "mirror", "distance", "most_faces")}
     model, pca = fit_eigenfaces(protocol.train, **settings)
     model = model.calibrated(protocol.calibration)
     stored, asked = model.embed_crops(gallery), model.embed_crops(probes)

@@ -31,8 +31,8 @@ def mean_face(eye_distance: float, centre: tuple[float, float]) -> Float[np.ndar
 
 
 def head_crop(height: int, width: int, *, by_eyes: bool = False, precut: bool = False) -> Crop:
-    """A crop of the head with some room around it or, for ready-made crops and eye files, framed like ORL."""
-    eye_distance, eye_level = (0.385, 0.46) if by_eyes or precut else (0.31, 0.43)
+    """A crop of the head with some room around it or, for ready-made crops, framed like ORL."""
+    eye_distance, eye_level = (0.385, 0.46) if precut else (0.31, 0.43)
     points = mean_face(eye_distance * width, ((width - 1) / 2, eye_level * height))
     return Crop(height, width, tuple((x, y) for x, y in points.round(2).tolist()), by_eyes, precut)
 

@@ -41,7 +41,7 @@ class DlibLayers(DlibResNet):
     The embedding is trained to forget everything but identity. These keep hair, skin and expression too.
     """
 
-    blocks: ClassVar[tuple[int, ...]] = (17 * 17 * 32, 8 * 8 * 64, 8 * 8 * 128, 3 * 3 * 256, 256)
+    blocks: ClassVar[tuple[int, ...]] = (17 * 17 * 32, 8 * 8 * 64, 8 * 8 * 128, 4 * 4 * 256, 256)
 
     def __call__(self, faces: Array, train: bool = False, axis_name: str | None = None) -> Array:
         added = self.run(faces)[1]

@@ -71,6 +71,7 @@ def fit_eigenfaces(
     energy: float = 0.95,
     components: int = 0,
     equalise: bool = False,
+    mirror: bool = True,
     distance: str = "euclidean",
     most_faces: int = 4000,
 ) -> tuple[Embedder, Components]:
@@ -82,5 +83,5 @@ def fit_eigenfaces(
     pca = principal_components(vectors, energy=energy, count=components or None)
     variables = {"network": {"params": {"mean": pca.mean, "axes": pca.axes}}, "scorer": {}}
     return Embedder(
-        Eigenfaces(vectors.shape[1], len(pca.axes), equalise), variables, faces.crop, _SCORERS[distance](), mirror=False
+        Eigenfaces(vectors.shape[1], len(pca.axes), equalise), variables, faces.crop, _SCORERS[distance](), mirror
     ), pca

@@ -40,7 +40,7 @@ class Run:
         now = {"config": self.config.to_dict(), "inputs": facts}
         for name, values in now.items():
             path = self.folder / f"{name}.json"
-            if path.exists():
+            if path.exists() and _outputs(self.folder):  # A run that failed before it made anything may be corrected.
                 old, new = (
                     flatten(json.loads(path.read_text(encoding="utf-8"))),
                     flatten(json.loads(json.dumps(values))),
@@ -67,8 +67,7 @@ class Run:
 def open_run(folder: Path, config: ConfigDict) -> Iterator[Run]:
     """Hold the folder for one process. It is private, since a run keeps faces and their templates."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    outputs = [name for name in ("results.json", "report.html", "model", "checkpoints") if (folder / name).exists()]
-    if outputs and not (folder / "config.json").exists():
+    if (outputs := _outputs(folder)) and not (folder / "config.json").exists():
         raise FacejaxError(f"{folder / outputs[0]} is not from a facejax run; choose a new --workdir")
     try:
         lock = FileLock(folder / ".lock").acquire(blocking=False)
@@ -91,6 +90,10 @@ def data_config() -> dict[str, Any]:
         "seed": 0,
         "checkpoint_seconds": 60.0,
     }
+
+
+def _outputs(folder: Path) -> list[str]:
+    return [name for name in ("results.json", "report.html", "model", "checkpoints") if (folder / name).exists()]
 
 
 def configure(defaults: dict[str, Any], preset: dict[str, Any]) -> ConfigDict:
