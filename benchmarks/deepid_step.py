@@ -113,7 +113,8 @@ def main():
     times = race({"facejax": ours, **jobs}, round_seconds=1)
     for name, time in times.items():
         print(
-            f"{name:24}{1e3 * time:6.0f} ms a step {BATCH / time:6.0f} photographs a second {time / times['facejax']:5.2f}×"
+            f"{name:24}{1e3 * time:6.0f} ms a step {BATCH / time:6.0f} photographs a second "
+            f"{time / times['facejax']:5.2f}×"
         )
     print(f"facejax compiled in {compiling:.1f} s; both sides together peaked at {peak_gigabytes():.1f} GB")
 

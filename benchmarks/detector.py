@@ -22,7 +22,8 @@ def main(data, listed):
         [np.linalg.norm(ours[photo.name].landmarks - photo.face.landmarks, axis=1).mean() for photo in both]
     )
     print(
-        f"{len(both)} listed faces do. Mean landmark distance: median {np.median(errors):.2f} px, 99th percentile {np.quantile(errors, 0.99):.2f} px"
+        f"{len(both)} listed faces do. Mean landmark distance: median {np.median(errors):.2f} px, 99th "
+        f"percentile {np.quantile(errors, 0.99):.2f} px"
     )
     print("over 20 px:", [photo.name for photo, error in zip(both, errors, strict=True) if error > 20])
 

@@ -1,6 +1,7 @@
 """Time to reach the loss of neural-style's 300 L-BFGS steps: python -m benchmarks.style CONTENT STYLE SIZE
 
-Both sides get timm's VGG-16 and one objective. Times run from loading the weights to the last step, compiling included.
+Both sides get timm's VGG-16 and one objective. Times run from loading the weights to the last step. Compiling, which
+the command caches, is timed apart.
 """
 
 import contextlib
@@ -19,7 +20,9 @@ from safetensors.torch import load_file
 import facejax
 from benchmarks.timing import peak_gigabytes
 from facejax.io.vgg_weights import timm_file
-from facejax.models.vgg import VGG
+from facejax.models.vgg import BLOCKS, VGG, layer_names
+from facejax.style.objective import load_network
+from facejax.style.settings import Settings
 
 CONTENT_WEIGHT, STYLE_WEIGHT, TV_WEIGHT = (
     1.0,
@@ -29,16 +32,20 @@ CONTENT_WEIGHT, STYLE_WEIGHT, TV_WEIGHT = (
 CHANNELS = (64, 128, 256, 512, 512)
 
 
+def timm_weights():
+    return {
+        key.removeprefix("features."): value
+        for key, value in load_file(timm_file("vgg16")).items()
+        if key.startswith("features.")
+    }
+
+
 def torch_vgg():
     """The peer's network. It takes BGR from 0 to 256 less Caffe's mean, so the first layer absorbs the difference."""
     from neural_style.loader.CaffeLoader import buildSequential, channel_list, vgg16_dict
 
     features = buildSequential(channel_list["VGG-16"], "max")
-    weights = {
-        key.removeprefix("features."): value
-        for key, value in load_file(timm_file("vgg16")).items()
-        if key.startswith("features.")
-    }
+    weights = timm_weights()
     deviation, mean = (torch.tensor(values)[:, None, None] for values in (VGG.deviation, VGG.mean))
     caffe_mean = torch.tensor([123.68, 116.779, 103.939])[:, None, None] / 256
     weights["0.bias"] += (weights["0.weight"] * (caffe_mean - mean) / deviation).sum((1, 2, 3))
@@ -52,7 +59,10 @@ def peer(content, style, size, init, output):
     sys.argv = ["neural-style"]
     from neural_style import neural_style as tool
 
-    flags = f"-gpu c -image_size {size} -init {init} -num_iterations 300 -print_iter 1 -save_iter 0 -seed 0 -content_weight {CONTENT_WEIGHT} -style_weight {STYLE_WEIGHT} -tv_weight {TV_WEIGHT}"
+    flags = (
+        f"-gpu c -image_size {size} -init {init} -num_iterations 300 -print_iter 1 -save_iter 0 -seed 0 "
+        f"-content_weight {CONTENT_WEIGHT} -style_weight {STYLE_WEIGHT} -tv_weight {TV_WEIGHT}"
+    )
     tool.params = tool.parser.parse_args(
         [*flags.split(), "-content_image", str(content), "-style_image", str(style), "-output_image", str(output)]
     )
@@ -63,10 +73,32 @@ def peer(content, style, size, init, output):
     return time.perf_counter() - started, [float(loss) for loss in re.findall(r"Total loss: (\S+)", printed.getvalue())]
 
 
+def check_activations(content):
+    """Every layer, against PyTorch on timm's weights as they are."""
+    from torchvision.models import vgg16
+
+    features, image = vgg16().features, facejax.read_image(content).astype(np.float32) / 255
+    features.load_state_dict(timm_weights())
+    names = layer_names(BLOCKS["vgg16"])
+    network, variables = load_network(Settings(padding="zeros", style_layers=names))
+    ours, x = (
+        network.apply(variables, image, names),
+        torch.tensor((image - VGG.mean) / VGG.deviation).float().permute(2, 0, 1),
+    )
+    errors, names = [], iter(names)
+    for layer in features:
+        x = layer(x).detach()
+        if isinstance(layer, torch.nn.ReLU):
+            errors.append(np.abs(ours[next(names)] - x.permute(1, 2, 0).numpy()).max() / x.max().item())
+    assert max(errors) < 1e-4
+    print(f"All {len(errors)} layers match PyTorch within {max(errors):.0e} of their largest value.")
+
+
 def same_objective(height, width):
     """The peer averages over a layer's entries where the paper sums, and its pixels run to 256."""
     return {
         "size": 0,
+        "scales": 1,
         "normalise": False,
         "padding": "zeros",
         "content_weight": 2 * CONTENT_WEIGHT / ((height // 8) * (width // 8) * 512),
@@ -90,19 +122,22 @@ def main(content, style, size):
             shrunk(path, int(size), Path(folder) / name) for path, name in ((content, "c.png"), (style, "s.png"))
         )
         settings = same_objective(*facejax.read_image(content).shape[:2])
+        check_activations(content)
         peers = {init: peer(content, style, size, init, Path(folder) / "peer.png") for init in ("random", "image")}
-        at_content = facejax.stylize(content, style, **settings, scales=1, steps=1).history[0]["loss"]
+        started = time.perf_counter()
+        at_content = facejax.stylize(content, style, **settings, steps=1).history[0]["loss"]
+        print(f"facejax's first call, which compiles, took {time.perf_counter() - started:.1f} s for one step.")
         np.testing.assert_allclose(at_content, peers["image"][1][0], rtol=0.03)
         for init, (seconds, losses) in peers.items():
             started = time.perf_counter()
             last = facejax.stylize(content, style, **settings, steps=300, target_loss=min(losses)).history
             ours = time.perf_counter() - started
-            steps = sum(entry["size"] == int(size) for entry in last)
             print(
-                f"{size} px, -init {init}: loss {min(losses):.4g} in {seconds:.0f} s; facejax {last[-1]['loss']:.4g} in {ours:.1f} s",
+                f"{size} px, -init {init}: loss {min(losses):.4g} in {seconds:.0f} s; facejax "
+                f"{last[-1]['loss']:.4g} in {ours:.1f} s",
                 end="",
             )
-            print(f" ({steps} steps at full size), {seconds / ours:.1f}×")
+            print(f" ({len(last)} steps), {seconds / ours:.1f}×", flush=True)
     print(f"Both sides together peaked at {peak_gigabytes():.1f} GB")
 
 

@@ -68,7 +68,8 @@ def main():
     if "--memory" in sys.argv:
         for mining in MINING:
             print(
-                f"B = 8192, {mining}: {seconds(ours(*batch(8192, 4), mining)):.1f} s with compiling, peak {peak_gigabytes():.2f} GB"
+                f"B = 8192, {mining}: {seconds(ours(*batch(8192, 4), mining)):.1f} s with compiling, peak "
+                f"{peak_gigabytes():.2f} GB"
             )
         return
     check_awkward_batches()
@@ -80,7 +81,8 @@ def main():
                 agree(*batch(size, k), mining)
             a, b = race(jobs, rounds=3 if size > 1000 and mining != "hard" else 7, round_seconds=0.15).values()
             print(
-                f"B = {size:4} {mining:9}{1e3 * a:8.2f} ms against {1e3 * b:8.2f} ms {b / a:6.1f}×  compiled in {compiling:.1f} s"
+                f"B = {size:4} {mining:9}{1e3 * a:8.2f} ms against {1e3 * b:8.2f} ms {b / a:6.1f}×  compiled "
+                f"in {compiling:.1f} s"
             )
 
 

@@ -41,7 +41,9 @@ def get_config(preset: str = "default") -> ConfigDict:
 def recipe(run: Run) -> str:
     protocol = load_protocol(run)
     gallery, probes = protocol.gallery, protocol.probes
-    settings = {key: run.config[key] for key in ("energy", "components", "equalise", "mirror", "distance", "most_faces")}
+    settings = {
+        key: run.config[key] for key in ("energy", "components", "equalise", "mirror", "distance", "most_faces")
+    }
     model, pca = fit_eigenfaces(protocol.train, **settings)
     model = model.calibrated(protocol.calibration)
     stored, asked = model.embed_crops(gallery), model.embed_crops(probes)

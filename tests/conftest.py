@@ -1,6 +1,6 @@
 """Every test works under a FACEJAX_HOME of its own, and downloads nothing.
 
-Tests on real photographs run when FACEJAX_TEST_DATA names a folder with `data/` and `models/`; see docs/contributing.md.
+Tests on real photographs run when FACEJAX_TEST_DATA names a folder with `data/` and `models/`.
 """
 
 import os
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from PIL import Image
 
@@ -37,6 +38,14 @@ SMALL = {
     "triplet": ["--config.train.steps=60", "--config.train.people=8", "--config.pair_head.steps=20"],
     "eigenfaces": [],
 }
+
+
+@pytest.fixture(scope="session")
+def common(tmp_path_factory):
+    """A folder that parallel workers share."""
+    return (
+        tmp_path_factory.getbasetemp().parent if "PYTEST_XDIST_WORKER" in os.environ else tmp_path_factory.getbasetemp()
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -102,13 +111,14 @@ def small_command():
 
 
 @pytest.fixture(scope="session")
-def finished_run(python, small_command, tmp_path_factory):
+def finished_run(python, small_command, common):
     """The folder of a short run of an experiment, made once."""
-    root = tmp_path_factory.mktemp("runs")
+    root = common / "runs"
 
     def run(name):
-        if not (root / name / "results.json").exists():
-            python(*small_command(name, root / name))
+        with FileLock(common / f"{name}.lock"):
+            if not (root / name / "results.json").exists():
+                python(*small_command(name, root / name))
         return root / name
 
     return run

@@ -61,7 +61,10 @@ def verify(arguments: Namespace) -> int:
     verdict = facejax.verify(*paths, arguments.model, aligned=arguments.aligned, threshold=arguments.threshold)
     for path, faces in zip(paths, verdict.faces, strict=True):
         note_crowd(str(path), faces)
-    text = f"{'same person' if verdict else 'different people'} (distance {verdict.distance:.4g}, threshold {verdict.threshold:.4g})"
+    text = (
+        f"{'same person' if verdict else 'different people'} (distance {verdict.distance:.4g}, threshold "
+        f"{verdict.threshold:.4g})"
+    )
     emit(arguments, dataclasses.asdict(verdict), text)
     return 0 if verdict else 1
 

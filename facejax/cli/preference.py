@@ -24,7 +24,8 @@ def rate(arguments: Namespace) -> None:
         with suppress(KeyboardInterrupt):
             server.serve_forever()
     note(
-        f"\nTrain on them: python -m experiments.preference --config.data={arguments.data} --config.choices={arguments.output}"
+        f"\nTrain on them: python -m experiments.preference --config.data={arguments.data} "
+        f"--config.choices={arguments.output}"
     )
 
 

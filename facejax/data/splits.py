@@ -44,13 +44,14 @@ def pair_list(source: Source, pairs: str | None) -> tuple[Path | None, set[str]]
 
 
 def held_out(faces: FaceSet, share: float, seed: int, least: int = 2) -> Bool[np.ndarray, " n"]:
-    """The photographs of a random `share` of the people who have two or more: at least `least` people, at most 1,000."""
+    """The photographs of a random `share` of the people who have two or more: from `least` people to 1,000."""
     people, counts = np.unique(faces.people, return_counts=True)
     candidates = people[counts > 1]
     count = int(np.clip(round(share * len(candidates)), least, 1000))
     if len(candidates) < count + 2:
         raise FacejaxError(
-            f"too few people: of {len(candidates)} with two photographs or more, {count} are to be held out and two must "
+            f"too few people: of {len(candidates)} with two photographs or more, {count} are to be held out "
+            "and two must "
             "remain. Training needs eight such people in all, or six who are not tested on"
         )
     return np.isin(faces.people, np.random.default_rng(seed).choice(candidates, count, replace=False))

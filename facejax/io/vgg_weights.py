@@ -1,5 +1,6 @@
 """VGG weights: timm's from Hugging Face, or a safetensors file of the user's."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -28,11 +29,7 @@ def read_timm(path: Path, name: str, layers: Sequence[str]) -> dict[str, Any]:
     params, inputs = {}, 3
     try:
         with safe_open(path, "numpy") as file:
-            stored = {
-                key.removesuffix(".weight")
-                for key in file.keys()
-                if key.startswith("features.") and key.endswith(".weight")
-            }  # noqa: SIM118
+            stored = set(re.findall(r"(features\.\d+)\.weight", " ".join(file.keys())))
             if stored != set(keys.values()):
                 raise FacejaxError(
                     f"{path}: not {name}'s weights; it has {len(stored)} feature layers, and {name} has {len(keys)}"

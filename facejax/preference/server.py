@@ -28,7 +28,10 @@ from facejax.preference.fitting import Problem
 from facejax.preference.session import Session
 from facejax.progress import note
 
-_POLICY = "default-src 'none'; img-src 'self'; connect-src 'self'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; frame-ancestors 'none'"
+_POLICY = (
+    "default-src 'none'; img-src 'self'; connect-src 'self'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; "
+    "frame-ancestors 'none'"
+)
 
 
 class RatingServer(ThreadingHTTPServer):

@@ -177,7 +177,8 @@ def _named_by_folder(folders: Images) -> list[tuple[ImageLike, str]]:
             parts = Path(describe(image)).relative_to(folder).parts if folder else ()
             if len(parts) < 2:
                 raise FacejaxError(
-                    f"{describe(image)}: whose photograph is this? Give a name, or a folder with a subfolder for each person"
+                    f"{describe(image)}: whose photograph is this? Give a name, or a folder with a subfolder "
+                    "for each person"
                 )
             named.append((image, parts[0]))
     return named

@@ -15,7 +15,8 @@ FORMAT = 1
 _APPLICATION = int.from_bytes(b"fjax")
 _SCHEMA = (
     "CREATE TABLE model (name TEXT NOT NULL, fingerprint TEXT NOT NULL, revision INTEGER)",
-    "CREATE TABLE faces (id INTEGER PRIMARY KEY, name TEXT NOT NULL, digest BLOB NOT NULL UNIQUE, path BLOB, vector BLOB NOT NULL)",
+    "CREATE TABLE faces (id INTEGER PRIMARY KEY, name TEXT NOT NULL, digest BLOB NOT NULL UNIQUE, path BLOB, "
+    "vector BLOB NOT NULL)",
     "CREATE INDEX faces_by_name ON faces (name, path)",
     f"PRAGMA application_id = {_APPLICATION}",
     f"PRAGMA user_version = {FORMAT}",

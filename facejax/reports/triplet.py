@@ -23,8 +23,10 @@ def write_report(run: Run, bench: Bench, assessment: Assessment) -> None:
     if history := read_history(run.stage("embedding")):
         page.section(
             f"Training with {mining.replace('_', ' ')} mining",
-            "Active is the share of mined triplets with a positive loss. Spread is the mean squared distance in a batch: "
-            f"2 for a sphere, 0 after a collapse. The first {run.config.train.warm_start:.0%} of steps follow a margin softmax.",
+            "Active is the share of mined triplets with a positive loss. Spread is the mean squared distance "
+            "in a batch: "
+            f"2 for a sphere, 0 after a collapse. The first {run.config.train.warm_start:.0%} of steps follow "
+            "a margin softmax.",
             curves(history, ["triplet_loss", "active", "spread"]),
         )
     page.section(

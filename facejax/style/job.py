@@ -31,7 +31,8 @@ class Job:
         size = np.array(content.shape[:2]) * ((settings.size or max(content.shape[:2])) / max(content.shape[:2]))
         if round(size.min()) < _SMALLEST or round(size.max() * max(1, settings.style_scale)) > MAX_SIZE:
             raise FacejaxError(
-                f"{size[1]:.0f} × {size[0]:.0f} pixels at style scale {settings.style_scale}: sides run from {_SMALLEST} to {MAX_SIZE}"
+                f"{size[1]:.0f} × {size[0]:.0f} pixels at style scale {settings.style_scale}: sides run from "
+                f"{_SMALLEST} to {MAX_SIZE}"
             )
         halved = [size / 2**times for times in range(min(settings.scales, 8) - 1, 0, -1)]
         sizes = [*(one for one in halved if one.max() >= _COARSEST and one.min() >= _SMALLEST), size]

@@ -121,6 +121,7 @@ def diagnose_collapse(history: list[Metrics]) -> str | None:
         return None
     return (
         f"the embeddings collapsed to one point (mean squared distance {history[-1]['spread']:.1e}), so the loss is "
-        f"stuck at {history[-1]['triplet_loss']:.3f}. When negatives are nearer than positives, shrinking every distance "
+        f"stuck at {history[-1]['triplet_loss']:.3f}. When negatives are nearer than positives, shrinking "
+        "every distance "
         "lowers the loss. Use semihard mining, a warm start or a lower learning rate"
     )

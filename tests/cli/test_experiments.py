@@ -90,7 +90,9 @@ def test_eigenfaces_agrees_with_scikit_learn(finished_run, orl):
     train, test, labels = x[:, :5].reshape(200, -1), x[:, 5:].reshape(200, -1), np.arange(200) // 5
     pca, folder = PCA(0.95, svd_solver="full").fit(train), finished_run("eigenfaces")
     assert results(folder)["components"] == pca.n_components_
-    stored, probes = (pca.transform((part + part.reshape(200, 112, 92)[..., ::-1].reshape(200, -1)) / 2) for part in (train, test))
+    stored, probes = (
+        pca.transform((part + part.reshape(200, 112, 92)[..., ::-1].reshape(200, -1)) / 2) for part in (train, test)
+    )
     assert results(folder)["accuracy"] == KNeighborsClassifier(1).fit(stored, labels).score(probes, labels)
     rebuilt = np.clip(pca.inverse_transform(pca.transform(test[:1])), 0, 255).reshape(112, 92)
     np.testing.assert_allclose(facejax.reconstruct(orl / "s1" / "6.pgm", folder), rebuilt, atol=0.6)

@@ -1,0 +1,54 @@
+"""Fitting 5,000 pairs of 4,096-d features, beside scikit-learn: among 185 faces, as in the study, and 1,000."""
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+
+from benchmarks.timing import race, seconds
+from facejax.ops.pca import principal_components
+from facejax.preference.choices import wins_from_scores
+from facejax.preference.faces import some_pairs
+from facejax.preference.solvers import linear_svm, logistic
+
+COST = 1.0
+
+
+def compare(count):
+    rng = np.random.default_rng(0)
+    features = (rng.normal(size=(count, 64)) * np.geomspace(1, 0.1, 64)) @ rng.normal(size=(64, 4096)) + 2 * rng.normal(
+        size=(count, 4096)
+    )
+    features = (features / np.sqrt(features.var(0).sum())).astype(np.float32)
+    wins = wins_from_scores(features @ rng.normal(size=4096), some_pairs(rng, np.arange(count), 5000))
+    wins = np.where(rng.random((5000, 1)) < 0.15, wins[:, ::-1], wins)
+    signs = rng.choice(np.float32([-1, 1]), 5000)
+    x = (features[wins[:, 0]] - features[wins[:, 1]]) * signs[:, None]
+
+    def ours(solver):
+        axes = np.asarray(principal_components(features).axes)
+        coordinates = features @ axes.T
+        return (
+            np.asarray(solver(coordinates[wins[:, 0]] - coordinates[wins[:, 1]], np.full(5000, COST), np.zeros(5000)))
+            @ axes
+        )
+
+    peers = {
+        "logistic": (logistic, LogisticRegression(C=COST, fit_intercept=False)),
+        "SVM": (linear_svm, LinearSVC(C=COST, loss="hinge", fit_intercept=False, max_iter=10**5)),
+    }
+    for name, (solver, peer) in peers.items():
+        jobs = {"ours": lambda solver=solver: ours(solver), "theirs": lambda peer=peer: peer.fit(x, signs).coef_[0]}
+        compiling = seconds(jobs["ours"])
+        a, b = (job() for job in jobs.values())
+        error = np.linalg.norm(a - b) / np.linalg.norm(b)
+        assert error < 0.03, error
+        a, b = race(jobs, rounds=3).values()
+        print(
+            f"{count:4} faces, {name:9}{1e3 * a:6.0f} ms against {1e3 * b:6.0f} ms {b / a:5.1f}×, {error:.1%} "
+            f"apart, first call {compiling:.1f} s"
+        )
+
+
+if __name__ == "__main__":
+    for count in (185, 1000):
+        compare(count)
