@@ -32,7 +32,7 @@ STRATEGIES: dict[str, dict[str, object]] = {
 
 def get_config(preset: str = "default") -> ConfigDict:
     config = triplet.get_config(preset)
-    config.train.update(steps=1000, warm_start=0.0)
+    config.train.update(steps=800, warm_start=0.0)
     with config.unlocked():
         del config.init, config.scorer, config.pair_head, config.train.mining, config.train.soft
     return config

@@ -96,7 +96,9 @@ class Detector:
         # A network is not thread-safe, and plans its memory anew for each size: keep one per thread and purpose.
         networks = vars(self._local)
         if purpose not in networks:
-            networks[purpose] = cv2.FaceDetectorYN.create(str(self._weights), "", (32, 32), score_threshold=0.5)
+            networks[purpose] = cv2.FaceDetectorYN.create(
+                str(self._weights), "", (32, 32), score_threshold=0.5, nms_threshold=0.5
+            )
         height, width = image.shape[:2]
         padded = cv2.copyMakeBorder(image, 0, max(0, 64 - height), 0, max(0, 64 - width), cv2.BORDER_CONSTANT)
         networks[purpose].setInputSize(padded.shape[1::-1])
@@ -114,5 +116,7 @@ _detector = cache(Detector)
 
 
 def _same_face(a: Face, b: Face) -> bool:
-    shared = np.maximum(0, np.minimum(a.box[2:], b.box[2:]) - np.maximum(a.box[:2], b.box[:2]))
-    return bool(shared.prod() > 0.6 * min(a.area, b.area))
+    """Much the same box, or one that is a mere part of the other. A face half hidden behind another is neither."""
+    shared = np.maximum(0, np.minimum(a.box[2:], b.box[2:]) - np.maximum(a.box[:2], b.box[:2])).prod()
+    small, large = sorted((a.area, b.area))
+    return bool(shared > 0.5 * (small + large - shared) or (shared > 0.6 * small and small < 0.6 * large))

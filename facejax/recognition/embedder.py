@@ -36,12 +36,13 @@ class Embedder:
     calibration: Calibration | None = None
     name: str = ""  # What `load_model` finds it by.
     batch: int = 64
+    zoom: float = 1.0  # With `mirror`, magnify one of the two views by this, so that their errors are less alike.
 
     def apply(
         self, variables: dict[str, Any], faces: Num[Array | np.ndarray, "n height width 3"]
     ) -> Float[Array, "n d"]:
         """Embed crops with values from 0 to 255. It is pure, for use under your own `jit`, `grad` or `pmap`."""
-        return _embed(self.network, self.scorer, self.mirror, variables, faces)
+        return _embed(self.network, self.scorer, self.mirror, self.zoom, variables, faces)
 
     def embed_crops(self, faces: Num[np.ndarray, "n height width 3"] | FaceSet) -> Float[np.ndarray, "n d"]:
         """Embed any number of crops, in batches of two fixed sizes so that nothing is compiled twice."""
@@ -117,7 +118,7 @@ class Embedder:
     def description(self) -> dict[str, Any]:
         """Everything but the variables that decides an embedding or a distance, as plain JSON values."""
         modules = {"network": describe_module(self.network), "scorer": describe_module(self.scorer)}
-        return {**modules, "crop": dataclasses.asdict(self.crop), "mirror": self.mirror}
+        return {**modules, "crop": dataclasses.asdict(self.crop), "mirror": self.mirror, "zoom": self.zoom}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -134,16 +135,26 @@ def describe_module(module: nn.Module) -> dict[str, Any]:
     return {"kind": type(module).__name__, **{name: getattr(module, name) for name in settings}}
 
 
-@jax.jit(static_argnums=(0, 1, 2))
-def _embed(network: nn.Module, scorer: Scorer, mirror: bool, variables: dict[str, Any], faces: Array) -> Array:
+@jax.jit(static_argnums=(0, 1, 2, 3))
+def _embed(
+    network: nn.Module, scorer: Scorer, mirror: bool, zoom: float, variables: dict[str, Any], faces: Array
+) -> Array:
     faces = faces.astype(jnp.float32)
     with jax.default_matmul_precision("highest"):  # The same face must embed alike on every device.
         features: Any = network.apply(
-            variables["network"], jnp.concatenate([faces, faces[:, :, ::-1]]) if mirror else faces
+            variables["network"], jnp.concatenate([_magnified(faces, zoom), faces[:, :, ::-1]]) if mirror else faces
         )
     if mirror:
         features = (features[: len(faces)] + features[len(faces) :]) / 2
     return jnp.asarray(scorer.apply(variables["scorer"], features, method="project"))
+
+
+def _magnified(faces: Array, zoom: float) -> Array:
+    """About a point a sixth of the way in from the top left, the best of those tried on LFW View 1."""
+    if zoom == 1:
+        return faces
+    shift = jnp.array(faces.shape[1:3]) * (1 - zoom) / 6
+    return jax.image.scale_and_translate(faces, faces.shape, (1, 2), jnp.full(2, zoom), shift, "cubic")
 
 
 @jax.jit(static_argnums=(0, 1))

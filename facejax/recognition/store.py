@@ -47,7 +47,9 @@ def load_model(model: ModelLike = None) -> Embedder:
     try:
         network, scorer = (_MODULES[stored[part].pop("kind")](**stored[part]) for part in ("network", "scorer"))
         crop, calibration = Crop(**stored["crop"]), stored["calibration"] and Calibration(**stored["calibration"])
-        embedder = Embedder(network, {}, crop, scorer, stored["mirror"], calibration, str(folder), stored["batch"])
+        embedder = Embedder(
+            network, {}, crop, scorer, stored["mirror"], calibration, str(folder), stored["batch"], stored["zoom"]
+        )
     except (KeyError, TypeError) as error:
         raise FacejaxError(f"{folder}: not a face model that this facejax knows ({error})") from None
     return dataclasses.replace(
@@ -69,7 +71,13 @@ def save_model(model: Embedder, folder: str | os.PathLike[str], *, overwrite: bo
 def _dlib(folder: Path | None) -> Embedder:
     variables = {"network": {"params": jax.device_put(read_dlib_resnet(folder))}, "scorer": {}}
     return Embedder(
-        DlibResNet(), variables, _DLIB_CROP, calibration=_DLIB_CALIBRATION, name=str(folder or "dlib"), batch=4
+        DlibResNet(),
+        variables,
+        _DLIB_CROP,
+        calibration=_DLIB_CALIBRATION,
+        name=str(folder or "dlib"),
+        batch=4,
+        zoom=1.04,
     )
 
 

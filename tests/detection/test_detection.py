@@ -71,3 +71,7 @@ def test_small_faces_in_a_group(lfw):
 @pytest.mark.parametrize("shape", [(300, 300, 3), (3, 5000, 3), (20, 9000, 3), (1, 1, 3)])
 def test_no_face(real, rng, shape):
     assert facejax.detect(rng.integers(256, size=shape, dtype=np.uint8)) == []
+
+
+def test_a_face_half_hidden_by_another_is_its_own(lfw):
+    assert labelled_face(facejax.detect(lfw("Colin_Powell", 48)), (250, 250, 3)).covers(np.array([125, 125]))
