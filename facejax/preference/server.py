@@ -54,6 +54,8 @@ def rating_server(
     port: int = 0,
 ) -> Iterator[RatingServer]:
     """A server that is ready to `serve_forever()` at its `url`, adding to the choices in `output`."""
+    if port > 65535:
+        raise FacejaxError(f"a port is at most 65535, not {port}")
     path = Path(output).expanduser().resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     try:

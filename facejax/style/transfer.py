@@ -79,13 +79,7 @@ def stylize(
             targets = make_targets(
                 network, variables, resized(job.content, shape), job.styles_at(shape), job.blend, options
             )
-            while not (
-                outcome := _outcome(
-                    [entry["loss"] for entry in history if entry["size"] == max(shape)],
-                    options,
-                    shape == job.shapes[-1],
-                )
-            ):
+            while not (outcome := _outcome(history, max(shape), shape == job.shapes[-1], options)):
                 (loss, terms), gradient = _evaluate(
                     network, options.tv_power, options.optimiser, variables, targets, start, search.point
                 )
@@ -108,23 +102,19 @@ def stylize(
     return Stylised(job.finish(best()), outcome, history)
 
 
-def _outcome(losses: list[float], settings: Settings, full_size: bool) -> str:
-    """Why to leave this scale, or nothing."""
-    if losses and (
-        not np.isfinite(losses[0]) or (len(losses) > 5 and not np.any(np.array(losses[-5:]) <= 100 * losses[0]))
-    ):
+def _outcome(history: list[dict[str, float]], size: int, full_size: bool, settings: Settings) -> str:
+    """Why to leave the scale of this size, or nothing."""
+    losses = np.nan_to_num([entry["loss"] for entry in history if entry["size"] == size], nan=np.inf, posinf=np.inf)
+    if not len(losses):
+        return ""
+    if np.isinf(losses[0]) or losses[-5:].min() > 100 * losses[0]:
         return "diverged"
     if full_size and settings.target_loss:
-        if losses and losses[-1] <= settings.target_loss:
-            return "converged"
-        return "finished" if len(losses) >= settings.steps else ""
-    if (
-        len(losses) > 20
-        and 0 < np.nanmin(losses[:-10]) < losses[0]
-        and np.nanmin(losses) > (1 - settings.tolerance) * np.nanmin(losses[:-10])
-    ):
-        return "converged"
-    return "finished" if len(losses) >= settings.steps else ""
+        converged = losses[-1] <= settings.target_loss
+    else:
+        earlier = losses[:-10].min(initial=np.inf)
+        converged = len(losses) > 20 and earlier < losses[0] and losses.min() > (1 - settings.tolerance) * earlier
+    return "converged" if converged else "finished" if len(losses) >= settings.steps else ""
 
 
 @jax.jit(static_argnums=0)

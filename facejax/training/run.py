@@ -120,7 +120,7 @@ def load_split(run: Run, crop: Crop | tuple[int, int], **facts: Any) -> Split:
         test_share=config.test_share,
         validation_share=config.validation_share,
         seed=config.seed,
-        evaluation=prepare_source(other, crop, config.aligned and other.is_precut(), "") if other else None,
+        evaluation=prepare_source(other, crop, config.aligned and not other.views, "") if other else None,
         pairs_file=pairs_file,
         reserved=reserved,
     )

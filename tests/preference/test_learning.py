@@ -139,3 +139,27 @@ def test_the_siamese_network_fine_tunes_shared_branches_and_stays_odd(python, fi
     assert np.any(ranker.head.params["Dense_1"]["kernel"])
     assert ranker.compare(a, b) == pytest.approx(-ranker.compare(b, a), abs=1e-5)
     assert ranker.compare(a, b) != 0
+
+
+def test_other_peoples_ratings_of_other_faces_start_a_new_person(python, orl, rng, tmp_path):
+    names, brightness = [f"{person}.pgm" for person in range(1, 41)], {}
+    for folder, photo in (("mine", "1.pgm"), ("rated", "7.pgm")):
+        (tmp_path / folder).mkdir()
+        paths = [
+            shutil.copy(orl / f"s{person}" / photo, tmp_path / folder / name) for person, name in enumerate(names, 1)
+        ]
+        brightness[folder] = np.array([facejax.read_image(path).mean() for path in paths])
+    (tmp_path / "ratings.csv").write_text(",".join(names) + "\n" + ",".join(map(str, brightness["rated"])))
+    wins = wins_from_scores(brightness["mine"], some_pairs(rng, np.arange(40), 150))
+    (tmp_path / "me.csv").write_text("".join(f"{names[a]},{names[b]},0\n" for a, b in wins))
+    settings = {
+        "data": "mine",
+        "choices": "me.csv",
+        "prior_ratings": "ratings.csv",
+        "prior_data": "rated",
+        "features": "pixels",
+    }
+    flags = [f"--config.{key}={value}" for key, value in {**settings, "cost": 1e-9, "curve": False}.items()]
+    python("-m", "experiments.preference", "--workdir=run", *flags, cwd=tmp_path)
+    scores = facejax.load_ranker(tmp_path / "run").scores(tmp_path / "mine")  # At that cost, from the prior alone.
+    assert np.corrcoef(scores, brightness["mine"])[0, 1] > 0.9
