@@ -1,6 +1,7 @@
 """Fitting 5,000 pairs of 4,096-d features, beside scikit-learn: among 185 faces, as in the study, and 1,000."""
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
@@ -39,9 +40,10 @@ def compare(count):
     for name, (solver, peer) in peers.items():
         jobs = {"ours": lambda solver=solver: ours(solver), "theirs": lambda peer=peer: peer.fit(x, signs).coef_[0]}
         compiling = seconds(jobs["ours"])
-        a, b = (job() for job in jobs.values())
+        # scikit-learn is timed at its default tolerance, which stops early; agreement is with its converged answer.
+        a, b = jobs["ours"](), clone(peer).set_params(tol=1e-6, max_iter=10**5).fit(x.astype(float), signs).coef_[0]
         error = np.linalg.norm(a - b) / np.linalg.norm(b)
-        assert error < 0.03, error
+        assert error < 0.02, error
         a, b = race(jobs, rounds=3).values()
         print(
             f"{count:4} faces, {name:9}{1e3 * a:6.0f} ms against {1e3 * b:6.0f} ms {b / a:5.1f}×, {error:.1%} "

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from facejax.losses import mining as miners
 from facejax.losses.mining import Triplets
 from facejax.ops.collectives import gather
-from facejax.ops.distances import root, squared_distances
+from facejax.ops.distances import matmul, root, squared_distances
 
 Stats = dict[str, Array]
 MINING = ("all", "hard", "semihard", "hardest_positives", "random")
@@ -57,12 +57,10 @@ def triplet_loss(
         return loss_of_triplets(embeddings, triplets, margin, squared=squared, soft=soft)
     if soft:
         raise ValueError(f"the soft margin needs a fixed number of triplets, which mining={mining!r} does not give")
-    distances = squared_distances(embeddings, embeddings)
-    distances = distances if squared else root(distances)
     count = miners.count_all if mining == "all" else miners.count_semihard
     mine = partial(count, miners.group(labels), margin=lax.stop_gradient(margin))
-    weights, active, mined = miners.for_each_anchor(mine, distances)
-    total = jnp.sum(jnp.sum(weights * distances, 1) + margin * active)
+    weights, active, mined = miners.for_each_anchor(mine, _distances(embeddings, squared))
+    total = _weighted_distances(squared, embeddings, weights) + margin * active.sum()
     return total / jnp.maximum((active if mining == "all" else mined).sum(), 1), _stats(
         embeddings, active.sum(), mined.sum()
     )
@@ -113,6 +111,33 @@ def loss_of_triplets(
     losses = jnp.where(triplets.valid, jax.nn.softplus(gap) if soft else jax.nn.relu(gap + margin), 0)
     mined = triplets.valid.sum()
     return losses.sum() / jnp.maximum(mined, 1), _stats(embeddings, jnp.sum(triplets.valid & (gap + margin > 0)), mined)
+
+
+def _distances(embeddings: Array, squared: bool) -> Array:
+    distances = squared_distances(embeddings, embeddings)
+    return distances if squared else root(distances)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _weighted_distances(squared: bool, embeddings: Array, weights: Array) -> Array:
+    """Σ wᵢⱼ·d(i, j), for constant weights."""
+    return jnp.sum(jnp.sum(weights * _distances(embeddings, squared), 1))
+
+
+@_weighted_distances.defjvp
+def _weighted_distances_jvp(
+    squared: bool, primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """Each pair pulls along xᵢ − xⱼ from both ends, which is one matrix product where autodiff would take two."""
+    embeddings, weights = primals
+    if squared:
+        pulls = 2 * weights
+    else:
+        distances = _distances(embeddings, squared)
+        pulls = weights / jnp.where(distances > 0, distances, jnp.inf)
+    pulls, centred = pulls + pulls.T, embeddings - embeddings[0]
+    gradient = pulls.sum(1, keepdims=True) * centred - matmul(pulls, centred)
+    return _weighted_distances(squared, embeddings, weights), jnp.sum(gradient * tangents[0])
 
 
 def _checked(embeddings: Array, labels: Array) -> Array:

@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-import scipy.linalg
 from jaxtyping import Array, Float, Int
 
 from facejax.models.scorers import Scorer
@@ -46,6 +45,8 @@ def fit_joint_bayesian(
 
     `shrinkage` draws each covariance towards a sphere, which keeps the fit sound with few people.
     """
+    import scipy.linalg  # Slow to import, and only fitting needs it.
+
     features = np.asarray(unit(jnp.asarray(features)))
     pca = principal_components(features[:: len(features) // 4000 + 1], count=components)
     mean, reduce = features.mean(0), np.asarray(pca.axes).T
