@@ -15,7 +15,6 @@ class Scorer(nn.Module):
 
     block: ClassVar[int] = 1 << 23  # How many comparisons `pairwise` should be given at a time.
     unit_length: ClassVar[bool] = True
-    signed: ClassVar[bool] = True
 
     def project(self, features: Float[Array, "n features"]) -> Float[Array, "n d"]:
         return unit(features)
@@ -30,8 +29,6 @@ class Scorer(nn.Module):
 class Cosine(Scorer):
     """1 − cos θ."""
 
-    signed: ClassVar[bool] = False
-
     def __call__(self, a: Array, b: Array) -> Array:
         return jnp.sum((a - b) ** 2, -1) / 2
 
@@ -43,7 +40,6 @@ class Euclidean(Scorer):
     """‖a − b‖, on the features as they are."""
 
     unit_length: ClassVar[bool] = False
-    signed: ClassVar[bool] = False
 
     def project(self, features: Array) -> Array:
         return features

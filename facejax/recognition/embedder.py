@@ -94,9 +94,9 @@ class Embedder:
         faces = faces[chosen]
         embeddings, labels = self.embed_crops(faces) if embeddings is None else embeddings[chosen], faces.labels()
         distinct = np.triu(np.ones((len(labels), len(labels)), bool), 1)
-        distances, same = self.pairwise(embeddings, embeddings)[distinct], (labels[:, None] == labels)[distinct]
+        table, same = self.pairwise(embeddings, embeddings), (labels[:, None] == labels)[distinct]
         return replace(
-            self, calibration=calibration_from(distances, same, faces.count_people(), self.scorer.signed), name=""
+            self, calibration=calibration_from(table[distinct], same, faces.count_people(), float(table.min())), name=""
         )
 
     @property

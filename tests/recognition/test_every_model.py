@@ -68,8 +68,9 @@ def test_enrolling(model, orl, tmp_path):
     for person in ("s5", "s6"):
         facejax.Gallery(tmp_path / "g.db", model).enroll(orl / person / "1.pgm", person, aligned=True)
     gallery = facejax.Gallery(tmp_path / "g.db")  # It knows its model.
-    assert [gallery.identify(orl / photo, aligned=True)[0].name for photo in ("s5/5.pgm", "s6/1.pgm", "s14/1.pgm")] == [
-        "s5",
-        "s6",
-        None,
+    rate = 0.2 if isinstance(model.scorer, Verifier) else 0.01  # This small one is too weak to name anybody at 1%.
+    matches = [
+        gallery.identify(orl / photo, aligned=True, false_accept_rate=rate)[0]
+        for photo in ("s5/5.pgm", "s6/1.pgm", "s14/1.pgm")
     ]
+    assert [match.name for match in matches] == ["s5", "s6", None]

@@ -49,7 +49,7 @@ def test_identification_rates():
 @pytest.mark.parametrize("faces", [1, 10, 1000, 10**6])
 def test_the_false_accept_rate_holds_far_beyond_the_calibration(rng, faces):
     same = np.arange(200_000) < 1000
-    calibration = calibration_from(rng.normal(size=len(same)) - 4 * same, same, people=1000, signed=True)
+    calibration = calibration_from(rng.normal(size=len(same)) - 4 * same, same, people=1000, floor=-100)
     named = 1 - norm.sf(calibration.gallery_threshold(faces, 0.01)) ** faces
     assert (1e-3 if faces <= 1000 else 0) < named <= 0.01
 
@@ -57,5 +57,5 @@ def test_the_false_accept_rate_holds_far_beyond_the_calibration(rng, faces):
 @pytest.mark.parametrize("faces", [10, 1000, 10**6])
 def test_the_rate_holds_for_cosine_distances_on_a_sphere(rng, faces):
     same, strangers = np.arange(400_000) < 1000, beta(8, 8, scale=2)  # Exact for a sphere in 17 dimensions.
-    calibration = calibration_from(strangers.rvs(len(same), rng) / (1 + same), same, people=1000, signed=False)
+    calibration = calibration_from(strangers.rvs(len(same), rng) / (1 + same), same, people=1000, floor=0)
     assert 1e-3 < 1 - strangers.sf(calibration.gallery_threshold(faces, 0.01)) ** faces <= 0.01

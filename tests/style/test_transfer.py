@@ -70,6 +70,7 @@ def test_it_stops_on_convergence(stylize):
 
 
 def test_ctrl_c_keeps_the_best_picture_and_resumes_exactly(stylize, tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with Ctrl-C ignored.
     settings = {"size": 200, "steps": 8, "scales": 2}
     stopped = stylize(
         CONTENT,
