@@ -117,6 +117,7 @@ def shrunk(path, size, target):
 
 
 def main(content, style, size):
+    facejax.speed_up()  # The peer gets its allocator setting too.
     with tempfile.TemporaryDirectory() as folder:
         content, style = (
             shrunk(path, int(size), Path(folder) / name) for path, name in ((content, "c.png"), (style, "s.png"))

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from facejax.io.images import read_image
     from facejax.preference.ranker import load_ranker, rank
     from facejax.preference.server import rating_server
+    from facejax.process import speed_up
     from facejax.recognition.embedder import Embedder
     from facejax.recognition.evaluation import calibrate, evaluate, evaluate_identification
     from facejax.recognition.gallery import Gallery
@@ -26,6 +27,7 @@ _MODULES = {
     "io.images": ["read_image"],
     "preference.ranker": ["load_ranker", "rank"],
     "preference.server": ["rating_server"],
+    "process": ["speed_up"],
     "recognition.embedder": ["Embedder"],
     "recognition.evaluation": ["calibrate", "evaluate", "evaluate_identification"],
     "recognition.gallery": ["Gallery"],
@@ -38,7 +40,7 @@ _MODULES = {
 __all__ = [
     "Embedder", "FacejaxError", "Gallery", "PhotoError", "TrainingError", "annotate", "calibrate", "detect", "embed",
     "evaluate", "evaluate_identification", "load_model", "load_ranker", "losses", "rank", "rating_server", "read_image",
-    "reconstruct", "save_model", "stylize", "verify",
+    "reconstruct", "save_model", "speed_up", "stylize", "verify",
 ]  # fmt: skip
 
 

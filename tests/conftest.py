@@ -16,11 +16,12 @@ from filelock import FileLock
 from hypothesis import settings
 from PIL import Image
 
+import facejax
 from facejax.data.demo import demo_source
 from facejax.data.faceset import prepare
 from facejax.detection.align import head_crop
 from facejax.detection.yunet import YUNET
-from facejax.home import cache_compilations, home
+from facejax.home import home
 from facejax.io.dlib_weights import DLIB_RESNET
 from facejax.io.images import read_image
 
@@ -58,7 +59,7 @@ def private_home(tmp_path_factory):
         shutil.copy(metadata.distribution("face_recognition_models").locate_file(weights), home("models"))
         if REAL:
             shutil.copy(REAL / "models" / YUNET.name, home("models"))
-        cache_compilations()
+        facejax.speed_up()
         yield
 
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from facejax.errors import FacejaxError
-from facejax.home import cache_compilations
 from facejax.io.tables import is_number
+from facejax.process import speed_up
 
 
 class Parser(argparse.ArgumentParser):
@@ -26,7 +26,7 @@ def complain(problem: object) -> None:
 def guarded(work: Callable[[], int]) -> int:
     """The exit status of `work`. A failure that the user can act on becomes one line and status 2."""
     try:
-        cache_compilations()
+        speed_up()
         status = work()
         sys.stdout.flush()
         return status

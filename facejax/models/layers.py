@@ -3,6 +3,8 @@
 import flax.linen as nn
 from jaxtyping import Array
 
+from facejax.ops.conv import reshaped
+
 
 def kernel(module: nn.Module, name: str, places: tuple[int, ...], outputs: int, side: int, inputs: int) -> Array:
     """A He-initialised kernel, one for each of `places` if the layer does not share its weights."""
@@ -19,10 +21,10 @@ class Normalise(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        rows = x.reshape(len(x), -1)
+        rows = reshaped(x, len(x), -1)
         if self.enabled:
             axis_name = None if self.is_initializing() else self.axis_name
             rows = nn.BatchNorm(not self.train, axis=0, momentum=0.9, axis_name=axis_name)(rows)
         else:
             rows += self.param("bias", nn.initializers.zeros, (len(x), 1))
-        return rows.reshape(x.shape)
+        return reshaped(rows, *x.shape)

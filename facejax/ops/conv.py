@@ -49,6 +49,13 @@ _with_gradient.defvjp(
 )
 
 
+def reshaped(x: Array, *shape: int) -> Array:
+    """`x.reshape`, kept out of the loops on either side: on a CPU, XLA cannot vectorise a loop that holds one."""
+    if not by_products():
+        return x.reshape(shape)
+    return lax.optimization_barrier(lax.optimization_barrier(x).reshape(shape))
+
+
 def windows(x: Maps, side: int, stride: int = 1) -> Float[Array, "window rows columns batch"]:
     """Every side × side window, flattened in a kernel's order: row, column, channel."""
     channels, height, width, batch = x.shape
@@ -69,7 +76,8 @@ def conv(x: Maps, kernel: Kernel, stride: int = 1) -> Maps:
             x, kernel, (stride, stride), "VALID", dimension_numbers=("CHWN", "OHWI", "CHWN")
         )
     columns = windows(x, kernel.shape[1], stride)
-    return _product(kernel.reshape(len(kernel), -1), columns.reshape(len(columns), -1)).reshape(-1, *columns.shape[1:])
+    y = _product(kernel.reshape(len(kernel), -1), columns.reshape(len(columns), -1))
+    return reshaped(y, -1, *columns.shape[1:])
 
 
 @jax.custom_vjp
@@ -94,8 +102,8 @@ def conv_pool(x: Maps, kernel: Kernel) -> Maps:
     if by_products() and channels <= 4:
         # One window a pixel wider serves all four places under the pool, which copies a third as much.
         shifted = jnp.concatenate([jnp.pad(kernel, ((0, 0), (i, 1 - i), (j, 1 - j), (0, 0))) for i, j in _CORNERS])
-        return max_pool(conv(x, shifted, stride=2).reshape(2, 2, outputs, rows, columns, -1), (0, 1))
-    return max_pool(conv(x, kernel).reshape(outputs, rows, 2, columns, 2, -1), (2, 4))
+        return max_pool(reshaped(conv(x, shifted, stride=2), 2, 2, outputs, rows, columns, -1), (0, 1))
+    return max_pool(reshaped(conv(x, kernel), outputs, rows, 2, columns, 2, -1), (2, 4))
 
 
 def local_conv(x: Maps, kernels: Float[Array, "rows columns out side side channel"], pool: bool = False) -> Maps:

@@ -1,0 +1,32 @@
+"""Settings of the whole process, which entry points make. A library should not make them for its callers."""
+
+import ctypes
+import platform
+
+from facejax.home import home
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def speed_up() -> None:
+    """Keep compiled programs between processes, and freed memory between steps. Call it before other work."""
+    _reuse_memory()
+    _cache_compilations()
+
+
+def _reuse_memory() -> None:
+    """XLA asks for its scratch space anew at each step. glibc would map fresh pages, whose faults cost up to half."""
+    if platform.libc_ver()[0] == "glibc":
+        # Only the first arena can hold blocks over 64 MB.
+        for option, value in {_M_ARENA_MAX: 1, _M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: 2**31 - 1}.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def _cache_compilations() -> None:
+    import jax
+
+    folder = home("compiled")
+    folder.chmod(0o700)  # Whoever can write here can run code as this user.
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
