@@ -9,18 +9,14 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from benchmarks.timing import peak_gigabytes, race, seconds
+from benchmarks.pytorch import DEVICE, LAYOUTS, finish, our_step, random_faces, tensor
+from benchmarks.timing import compare
 from experiments.deepid import get_config
-from facejax.data.faceset import FaceSet
 from facejax.detection.align import head_crop
+from facejax.losses import identity_loss
 from facejax.training.deepid import build_network, identity_task, initial_state
-from facejax.training.loop import State, update_function
 
 PEOPLE, BATCH = 1000, 64
-
-
-def tensor(array):
-    return torch.tensor(np.asarray(array))
 
 
 class TorchPatchNetwork(nn.Module):
@@ -36,7 +32,7 @@ class TorchPatchNetwork(nn.Module):
         self.conv4 = nn.Parameter(tensor(weights["conv4"])[0, 0].permute(0, 3, 1, 2).flatten(1).contiguous())
         self.dense, self.centres = (
             nn.Parameter(tensor(weights["dense"])[:, 0, 0]),
-            nn.Parameter(tensor(params["centres"])),
+            nn.Parameter(tensor(params["centres"][0])),
         )
         self.norms = nn.ModuleList([*map(nn.BatchNorm2d, (20, 40, 60)), *map(nn.BatchNorm1d, (80, 160))])
 
@@ -53,7 +49,7 @@ class TorchPatchNetwork(nn.Module):
 
 def torch_step(params, boxes, batch, layout):
     networks = nn.ModuleList(TorchPatchNetwork(jax.tree.map(lambda x, i=i: x[i], params)) for i in range(len(boxes)))
-    networks = networks.to(memory_format=layout)
+    networks = networks.to(DEVICE, memory_format=layout)
     optimizer = torch.optim.AdamW(networks.parameters(), fused=True)
     faces, labels = tensor(batch["faces"]).permute(0, 3, 1, 2), tensor(batch["labels"]).long()
     windows = [[max(0, round(edge)) for edge in box] for box in boxes]
@@ -65,58 +61,37 @@ def torch_step(params, boxes, batch, layout):
         for network, (x1, y1, x2, y2) in zip(networks, windows, strict=True):
             network(F.interpolate(x[:, :, y1:y2, x1:x2], (31, 31), mode="bilinear"), labels).backward()
         optimizer.step()
+        finish()
 
     return networks, step
 
 
 def check_agreement(network, params, extras, theirs, labels):
-    from facejax.losses.identity import identity_loss
-
     patches = np.random.default_rng(1).normal(size=(3, 31, 31, BATCH)).astype(np.float32)
     first, stats = jax.tree.map(lambda x: x[0], (params, extras["batch_stats"]))
 
     def loss(params):
         variables = {"params": params["network"], "batch_stats": stats}
         features, _ = network.patch_network().apply(variables, patches, True, mutable="batch_stats")
-        return identity_loss(features, params["centres"], labels)[0]
+        return identity_loss(features, params["centres"][0], labels)[0]
 
-    value, gradient = jax.jit(jax.value_and_grad(loss))(first)
+    with jax.default_matmul_precision("highest"):
+        value, gradient = jax.jit(jax.value_and_grad(loss))(first)
     expected = theirs(tensor(patches).permute(3, 0, 1, 2), tensor(labels).long())
     expected.backward()
     np.testing.assert_allclose(value, expected.item(), rtol=1e-4)
-    np.testing.assert_allclose(gradient["network"]["conv1"], theirs.conv1.grad.permute(0, 2, 3, 1), atol=5e-3)
+    np.testing.assert_allclose(gradient["network"]["conv1"], theirs.conv1.grad.permute(0, 2, 3, 1).cpu(), atol=5e-3)
 
 
 def main():
-    rng, config, rows = np.random.default_rng(0), get_config(), np.arange(2 * PEOPLE)
-    pixels = rng.integers(256, size=(len(rows), 80, 64, 3), dtype=np.uint8)
-    faces = FaceSet(pixels, rows, rows.astype(str), (rows // 2).astype(str), rows >= 0, head_crop(80, 64), "random")
+    config, faces = get_config(), random_faces(PEOPLE, 2, head_crop(80, 64))
     network = build_network(config.model, faces)
-    task, (params, extras) = identity_task(network, faces, config.train, 1000), initial_state(network, faces, BATCH, 0)
-    batch = {**task.batch(rng, None), "keys": rng.integers(2**32, size=(BATCH, 2), dtype=np.uint32)}
-
-    jobs = {}
-    for name, layout in {"PyTorch": torch.contiguous_format, "PyTorch, channels last": torch.channels_last}.items():
-        networks, jobs[name] = torch_step(params, network.boxes, batch, layout)
+    params, extras = initial_state(network, faces, config.train, 0)
+    (ours, batch), peers = our_step(identity_task(network, faces, config.train, 1000), params, extras), {}
+    for name, layout in LAYOUTS.items():
+        networks, peers[name] = torch_step(params, network.boxes, batch, layout)
         check_agreement(network, params, extras, networks[0], batch["labels"])
-        jobs[name]()
-
-    state = State(params, extras, task.optimizer.init(params), np.int32(0))
-    update = jax.jit(update_function(task), static_argnums=2, donate_argnums=0)
-
-    def ours():
-        nonlocal state
-        state, metrics = update(state, batch, None)
-        return metrics
-
-    compiling = seconds(ours)
-    times = race({"facejax": ours, **jobs}, round_seconds=1)
-    for name, time in times.items():
-        print(
-            f"{name:24}{1e3 * time:6.0f} ms a step {BATCH / time:6.0f} photographs a second "
-            f"{time / times['facejax']:5.2f}×"
-        )
-    print(f"facejax compiled in {compiling:.1f} s; both sides together peaked at {peak_gigabytes():.1f} GB")
+    compare("DeepID step, 27 networks on 64 faces", ours, peers, round_seconds=1)
 
 
 if __name__ == "__main__":

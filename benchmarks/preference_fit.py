@@ -1,11 +1,13 @@
 """Fitting 5,000 pairs of 4,096-d features, beside scikit-learn: among 185 faces, as in the study, and 1,000."""
 
+from functools import partial
+
 import numpy as np
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-from benchmarks.timing import race, seconds
+from benchmarks.timing import compare
 from facejax.ops.pca import principal_components
 from facejax.preference.choices import wins_from_scores
 from facejax.preference.faces import some_pairs
@@ -14,7 +16,7 @@ from facejax.preference.solvers import linear_svm, logistic
 COST = 1.0
 
 
-def compare(count):
+def fit(count):
     rng = np.random.default_rng(0)
     features = (rng.normal(size=(count, 64)) * np.geomspace(1, 0.1, 64)) @ rng.normal(size=(64, 4096)) + 2 * rng.normal(
         size=(count, 4096)
@@ -38,19 +40,13 @@ def compare(count):
         "SVM": (linear_svm, LinearSVC(C=COST, loss="hinge", fit_intercept=False, max_iter=10**5)),
     }
     for name, (solver, peer) in peers.items():
-        jobs = {"ours": lambda solver=solver: ours(solver), "theirs": lambda peer=peer: peer.fit(x, signs).coef_[0]}
-        compiling = seconds(jobs["ours"])
+        job, theirs = f"Preference, {name}, {count:,} faces", {"scikit-learn": partial(peer.fit, x, signs)}
+        compare(job, partial(ours, solver), theirs, rounds=3)
         # scikit-learn is timed at its default tolerance, which stops early; agreement is with its converged answer.
-        a, b = jobs["ours"](), clone(peer).set_params(tol=1e-6, max_iter=10**5).fit(x.astype(float), signs).coef_[0]
-        error = np.linalg.norm(a - b) / np.linalg.norm(b)
-        assert error < 0.02, error
-        a, b = race(jobs, rounds=3).values()
-        print(
-            f"{count:4} faces, {name:9}{1e3 * a:6.0f} ms against {1e3 * b:6.0f} ms {b / a:5.1f}×, {error:.1%} "
-            f"apart, first call {compiling:.1f} s"
-        )
+        converged = clone(peer).set_params(tol=1e-6, max_iter=10**5).fit(x.astype(float), signs).coef_[0]
+        assert np.linalg.norm(ours(solver) - converged) < 0.02 * np.linalg.norm(converged)
 
 
 if __name__ == "__main__":
     for count in (185, 1000):
-        compare(count)
+        fit(count)

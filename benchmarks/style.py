@@ -18,17 +18,13 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import facejax
-from benchmarks.timing import peak_gigabytes
+from benchmarks.timing import report
 from facejax.io.vgg_weights import timm_file
 from facejax.models.vgg import BLOCKS, VGG, layer_names
 from facejax.style.objective import load_network
 from facejax.style.settings import Settings
 
-CONTENT_WEIGHT, STYLE_WEIGHT, TV_WEIGHT = (
-    1.0,
-    1e6,
-    1e-6,
-)  # In the peer's terms. They give a good picture with these weights.
+CONTENT_WEIGHT, STYLE_WEIGHT, TV_WEIGHT = 1.0, 1e6, 1e-6  # In the peer's terms.
 CHANNELS = (64, 128, 256, 512, 512)
 
 
@@ -60,7 +56,8 @@ def peer(content, style, size, init, output):
     from neural_style import neural_style as tool
 
     flags = (
-        f"-gpu c -image_size {size} -init {init} -num_iterations 300 -print_iter 1 -save_iter 0 -seed 0 "
+        f"-gpu {0 if torch.cuda.is_available() else 'c'} -image_size {size} -init {init} "
+        "-num_iterations 300 -print_iter 1 -save_iter 0 -seed 0 "
         f"-content_weight {CONTENT_WEIGHT} -style_weight {STYLE_WEIGHT} -tv_weight {TV_WEIGHT}"
     )
     tool.params = tool.parser.parse_args(
@@ -91,7 +88,7 @@ def check_activations(content):
         if isinstance(layer, torch.nn.ReLU):
             errors.append(np.abs(ours[next(names)] - x.permute(1, 2, 0).numpy()).max() / x.max().item())
     assert max(errors) < 1e-4
-    print(f"All {len(errors)} layers match PyTorch within {max(errors):.0e} of their largest value.")
+    print(f"All {len(errors)} layers match PyTorch within {max(errors):.0e} of their largest value.", file=sys.stderr)
 
 
 def same_objective(height, width):
@@ -117,7 +114,6 @@ def shrunk(path, size, target):
 
 
 def main(content, style, size):
-    facejax.speed_up()  # The peer gets its allocator setting too.
     with tempfile.TemporaryDirectory() as folder:
         content, style = (
             shrunk(path, int(size), Path(folder) / name) for path, name in ((content, "c.png"), (style, "s.png"))
@@ -127,19 +123,16 @@ def main(content, style, size):
         peers = {init: peer(content, style, size, init, Path(folder) / "peer.png") for init in ("random", "image")}
         started = time.perf_counter()
         at_content = facejax.stylize(content, style, **settings, steps=1).history[0]["loss"]
-        print(f"facejax's first call, which compiles, took {time.perf_counter() - started:.1f} s for one step.")
+        compiling = time.perf_counter() - started
         np.testing.assert_allclose(at_content, peers["image"][1][0], rtol=0.03)
         for init, (seconds, losses) in peers.items():
             started = time.perf_counter()
-            last = facejax.stylize(content, style, **settings, steps=300, target_loss=min(losses)).history
+            history = facejax.stylize(content, style, **settings, steps=300, target_loss=min(losses)).history
             ours = time.perf_counter() - started
-            print(
-                f"{size} px, -init {init}: loss {min(losses):.4g} in {seconds:.0f} s; facejax "
-                f"{last[-1]['loss']:.4g} in {ours:.1f} s",
-                end="",
+            assert history[-1]["loss"] <= min(losses)
+            report(
+                f"Style, {size} px, in {len(history)} steps", ours, f"neural-style `-init {init}`", seconds, compiling
             )
-            print(f" ({len(last)} steps), {seconds / ours:.1f}×", flush=True)
-    print(f"Both sides together peaked at {peak_gigabytes():.1f} GB")
 
 
 if __name__ == "__main__":

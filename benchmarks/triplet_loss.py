@@ -5,7 +5,7 @@ import sys
 import jax
 import numpy as np
 
-from benchmarks.timing import peak_gigabytes, race, seconds
+from benchmarks.timing import compare, peak_gigabytes, seconds
 from facejax.losses import triplet_loss
 
 MINING = ("all", "semihard", "hard")
@@ -61,7 +61,6 @@ def check_awkward_batches():
             agree(x, these, "all", squared=squared)
             agree(x, these, "hard", squared=squared)
             agree(x, these, "hard", squared=squared, soft=True)
-    print("Losses and gradients agree with duplicates, singletons and no triplet.")
 
 
 def main():
@@ -75,15 +74,12 @@ def main():
     check_awkward_batches()
     for size, k in ((128, 4), (512, 4), (1800, 40)):
         for mining in MINING:
-            jobs = {"ours": ours(*batch(size, k), mining), "theirs": theirs(*batch(size, k), mining)}
-            compiling = seconds(jobs["ours"])
+            peers = {"pytorch-metric-learning": theirs(*batch(size, k), mining)}
+            rounds = 2 if size > 1000 and mining != "hard" else 7
+            job = f"Triplet loss, {mining}, batch {size:,}"
+            compare(job, ours(*batch(size, k), mining), peers, rounds=rounds, round_seconds=0.15)
             if mining != "semihard":
                 agree(*batch(size, k), mining)
-            a, b = race(jobs, rounds=3 if size > 1000 and mining != "hard" else 7, round_seconds=0.15).values()
-            print(
-                f"B = {size:4} {mining:9}{1e3 * a:8.2f} ms against {1e3 * b:8.2f} ms {b / a:6.1f}×  compiled "
-                f"in {compiling:.1f} s"
-            )
 
 
 if __name__ == "__main__":

@@ -18,9 +18,13 @@ from facejax.recognition.gallery import Gallery
 from facejax.recognition.search import nearest
 from facejax.reports.eigenfaces import write_report
 from facejax.training.eigenfaces import fit_eigenfaces, load_protocol
-from facejax.training.run import Run, configure, data_config
+from facejax.training.run import CELEBA, Run, configure, data_config
 
-PRESETS: dict[str, dict[str, object]] = {"default": {}, "lfw": {"data": "lfw"}}
+PRESETS: dict[str, dict[str, object]] = {
+    "default": {},
+    "lfw": {"data": "lfw"},
+    "celeba": {**CELEBA, "validation_share": 0.03, "crop": (55, 47), "zoom": 1.25},
+}
 
 
 def get_config(preset: str = "default") -> ConfigDict:

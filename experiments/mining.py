@@ -27,19 +27,20 @@ STRATEGIES: dict[str, dict[str, object]] = {
     "semi-hard": {"mining": "semihard"},
     "hardest positives": {"mining": "hardest_positives"},
     "offline": {"mining": "offline"},
+    "N-pair": {"mining": "npair"},
 }
 
 
 def get_config(preset: str = "default") -> ConfigDict:
     config = triplet.get_config(preset)
-    config.train.update(steps=800, warm_start=0.0)
+    config.train.update(steps=800, warm_start=0.0, lookalikes=0)
     with config.unlocked():
         del config.init, config.scorer, config.pair_head, config.train.mining, config.train.soft
     return config
 
 
 def recipe(run: Run) -> str:
-    split, rows = load_split(run, run.config.crop), {}
+    split, rows = load_split(run), {}
     faces = split.train.photographed(2)
     start = new_model(run.config.model, faces, run.config.seed)
     for number, (name, choice) in enumerate(STRATEGIES.items()):

@@ -16,13 +16,33 @@ from facejax.models.scorers import Cosine, PairHead
 from facejax.recognition.store import load_model
 from facejax.reports.triplet import write_report
 from facejax.training.assessment import Bench, summary
-from facejax.training.run import Run, configure, data_config, load_split
+from facejax.training.devices import leads
+from facejax.training.run import CELEBA, Run, configure, data_config, load_split
 from facejax.training.scorers import train_scorer
 from facejax.training.triplet import check_settings, new_model, train_embedding
 
 PRESETS: dict[str, dict[str, object]] = {
     "default": {},
     "lfw": {"data": "lfw"},
+    "celeba": {
+        **CELEBA,
+        "validation_share": 0.03,
+        "crop": (55, 47),
+        "zoom": 1.25,
+        "model.size": (55, 47),
+        "model.widths": (20, 56, 160),
+        "model.depths": (0, 0, 1),
+        "model.grey": True,
+        "train.steps": 16000,
+        "train.people": 32,
+        "train.mining": "npair",
+        "train.lookalikes": 750,
+        "train.warm_start": 0.0,
+        "train.optimiser": "muon",
+        "train.learning_rate": 0.008,
+        "train.weight_decay": 0.08,
+        "train.augmentation": 0.8,
+    },
     "finetune": {
         "init": "dlib",
         "train.people": 8,
@@ -35,7 +55,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "crop": (120, 96),
         "model.size": (111, 95),
         "model.widths": (64, 128, 256, 384),
-        "model.depth": 2,
+        "model.depths": (1, 2, 4, 2),
         "train.people": 128,
         "train.learning_rate": 0.003,
         "train.weight_decay": 0.1,
@@ -49,7 +69,8 @@ def get_config(preset: str = "default") -> ConfigDict:
         "init": "",  # A model to go on from, in place of `crop` and `model`: dlib, or a run's folder.
         "scorer": "auto",  # Or cosine, pair_head.
         "crop": (60, 48),
-        "model": {"size": (), "widths": (), "depth": 0, "features": 128},  # Empty: by the number of people.
+        # Empty sizes go by the number of people. Grey photographs always make a grey network.
+        "model": {"size": (), "widths": (), "depths": (), "features": 128, "grey": False},
         "train": {
             "steps": 0,  # 0: as many as show each photograph 60 times, and at least 300.
             "people": 16,
@@ -59,9 +80,13 @@ def get_config(preset: str = "default") -> ConfigDict:
             "squared": True,
             "soft": False,
             "k": 10,
+            "scale": 6.0,  # For npair.
+            "lookalikes": 0,  # Above 0, batches hold people who look alike, found anew every this many steps.
             "offline_every": 50,
             "offline_people": 150,
             "warm_start": 0.5,  # The share of the steps that use a margin softmax instead.
+            "classes": 1024,  # Its softmax covers a sample of this many people at each step. 0: all.
+            "optimiser": "adamw",  # Or muon.
             "learning_rate": 0.01,
             "weight_decay": 0.7,
             "augmentation": 1.4,
@@ -77,12 +102,14 @@ def recipe(run: Run) -> str:
     if config.scorer not in ("auto", "cosine", *(["pair_head"] if config.pair_head.steps else [])):
         raise FacejaxError("scorer is auto, cosine or, if it has any steps, pair_head")
     start = load_model(config.init).with_scorer(Cosine()) if config.init else None
-    split = load_split(run, start.crop if start else config.crop, init=start and start.fingerprint)
+    split = load_split(run, start.crop if start else None, init=start and start.fingerprint)
     faces = split.train.photographed(2)
     model = start or new_model(config.model, faces, config.seed)
     steps = config.train.steps or max(300, 60 * len(faces) // (config.train.people * config.train.photographs))
     if config.train.learning_rate:  # At 0, only the pair head trains.
         model = train_embedding(model, faces, config, steps, run.stage("embedding"))
+    if not leads():
+        return ""
 
     bench, learned = Bench(model, split, config.seed), {}
     if config.pair_head.steps:
@@ -96,4 +123,4 @@ def recipe(run: Run) -> str:
 
 
 if __name__ == "__main__":
-    main("triplet", __doc__, get_config, PRESETS, recipe)
+    main("triplet", __doc__, get_config, PRESETS, recipe, distributed=True)

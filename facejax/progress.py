@@ -4,22 +4,31 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
-
-from rich import progress as bars
-from rich.console import Console
 
 T = TypeVar("T")
 _SECONDS_BETWEEN_LINES = 20
+LEFT_OUT: ContextVar[set[str] | None] = ContextVar("left_out", default=None)
 
 
 def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def leave_out(problem: object) -> None:
+    """Report a photograph that the work goes on without. An entry point shows it in its exit status."""
+    note(f"Left out: {problem}")
+    if (problems := LEFT_OUT.get()) is not None:
+        problems.add(str(problem))
+
+
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
     """Yield `update(done, status)`. A terminal gets a bar; a log file gets a line now and then."""
+    from rich import progress as bars  # Not needed for `--help`.
+    from rich.console import Console
+
     console = Console(stderr=True)
     columns = (
         bars.TextColumn("{task.description}", markup=False),

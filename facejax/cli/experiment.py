@@ -2,7 +2,6 @@
 
 import argparse
 import hashlib
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from facejax.cli.guard import Parser, guarded, reader
+from facejax.training import devices
 from facejax.training.run import Run, flatten, open_run
 
 
@@ -19,8 +19,9 @@ def main(
     get_config: Callable[[str], ConfigDict],
     presets: Mapping[str, Any],
     recipe: Callable[[Run], str],
+    distributed: bool = False,
 ) -> None:
-    """Parse the arguments, run `recipe`, and print the summary that it returns."""
+    """Parse the arguments, run `recipe`, and print the summary that it returns, if this process made one."""
     parser = Parser(
         prog=f"python -m experiments.{name}",
         description=description,
@@ -29,6 +30,10 @@ def main(
     )
     parser.add_argument("--workdir", type=Path, help=f"the run's folder (default: runs/{name}-HASH, by its settings)")
     parser.add_argument("--preset", "--config", choices=list(presets), default="default", help="settings to start from")
+    if distributed:
+        parser.add_argument("--coordinator", metavar="HOST:PORT", help="to train on several machines: the first one")
+        parser.add_argument("--processes", type=int, metavar="N", help="how many take part (default: ask Slurm)")
+        parser.add_argument("--process", type=int, metavar="I", help="which of them this is, from 0")
     for key, default in flatten(get_config("default").to_dict()).items():
         optional: dict[str, Any] = {"nargs": "?", "const": True} if isinstance(default, bool) else {}
         parser.add_argument(
@@ -42,8 +47,12 @@ def main(
     folder = arguments.workdir or Path("runs") / f"{name}-{settings}"
 
     def work() -> int:
+        if distributed and (arguments.coordinator or arguments.processes or arguments.process):
+            devices.join(arguments.coordinator or "", arguments.processes, arguments.process)
         with open_run(folder, config) as run:
-            print(f"{recipe(run)}\nReport: {folder / 'report.html'}")
+            if summary := recipe(run):
+                print(f"{summary}\nReport: {folder / 'report.html'}")
+        devices.part()
         return 0
 
-    sys.exit(guarded(work))
+    devices.leave(guarded(work))

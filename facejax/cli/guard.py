@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from facejax.errors import FacejaxError
 from facejax.io.tables import is_number
 from facejax.process import speed_up
+from facejax.progress import LEFT_OUT
 
 
 class Parser(argparse.ArgumentParser):
@@ -27,9 +28,13 @@ def guarded(work: Callable[[], int]) -> int:
     """The exit status of `work`. A failure that the user can act on becomes one line and status 2."""
     try:
         speed_up()
+        left_out: set[str] = set()
+        LEFT_OUT.set(left_out)
         status = work()
         sys.stdout.flush()
-        return status
+        if not left_out:
+            return status
+        complain(f"finished, but without {len(left_out)} of the photographs; they are named above")
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

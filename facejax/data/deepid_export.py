@@ -14,7 +14,7 @@ from facejax.detection.subject import labelled_face
 from facejax.errors import PhotoError
 from facejax.io.images import read_image
 from facejax.io.parallel import map_photos
-from facejax.progress import note, track
+from facejax.progress import leave_out, track
 
 _LFW_VIEWS = {"train": "view1-train", "valid": "view1", "test": "view2"}
 
@@ -50,6 +50,6 @@ def detected(photos: list[Photo]) -> Iterator[Photo]:
     with closing(CachedDetector()) as detect:
         for result in track(map_photos(with_face, photos), "Detecting", len(photos)):
             if isinstance(result, PhotoError):
-                note(f"Left out: {result}")
+                leave_out(result)
             else:
                 yield result

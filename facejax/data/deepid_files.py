@@ -29,6 +29,8 @@ def parse_detection(row: Row) -> tuple[str, Face, int | None]:
     if len(numbers) not in (14, 15):
         raise row.error("expected an image's path, a box, five x, five y, and perhaps a label")
     face = Face(np.array(numbers[:4]), np.reshape(numbers[4:14], (2, 5)).T, 1.0)
+    if max(map(abs, numbers[:14])) > 1e6:
+        raise row.error("the box and landmarks are in pixels, and these are beyond any image")
     if np.ptp(face.landmarks, axis=0).min() < 1:
         raise row.error("the landmarks do not span a face")
     return " ".join(words.fields[:end]), face, int(numbers[14]) if numbers[14:] else None

@@ -22,7 +22,7 @@ from facejax.home import home
 from facejax.io.atomic import staged, write_json
 from facejax.io.images import Pixels, read_image
 from facejax.io.parallel import map_photos
-from facejax.progress import note, track
+from facejax.progress import leave_out, track
 
 FORMAT = 1
 
@@ -62,6 +62,11 @@ class FaceSet:
         """The people who have at least this many photographs."""
         labels = self.labels()
         return self[np.bincount(labels)[labels] >= times]
+
+    def report_faceless(self) -> "FaceSet":
+        for name in self.names[~self.found]:
+            leave_out(f"{name}: no face found")
+        return self
 
     def is_grey(self) -> bool:
         return bool(np.ptp(self.pixels(slice(None, None, len(self) // 256 + 1)), axis=-1).max() < 4)
@@ -106,7 +111,7 @@ def prepare(photos: Sequence[Photo], crop: Crop, aligned: bool = False) -> FaceS
     store = np.memmap(folder / "faces" / "pixels.u8", np.uint8, "r", shape=(len(kept), crop.height, crop.width, 3))
     names, people = np.array([photo.name for photo in kept]), np.array([photo.person for photo in kept])
     for problem in index["problems"]:
-        note(f"Left out: {problem}")
+        leave_out(problem)
     found = np.array(index["found"])
     return FaceSet(store, np.arange(len(kept)), names, people, found, crop, fingerprint, tuple(index["problems"]))
 

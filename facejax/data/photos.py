@@ -120,4 +120,4 @@ def _fold(text: str) -> str:
 
 
 def _parts(path: str) -> tuple[str, ...]:
-    return PurePosixPath(_fold(path).replace("\\", "/")).parts
+    return PurePosixPath(_fold(path).replace("\\", "/")).parts[-32:]  # Every ending is looked up.

@@ -24,7 +24,7 @@ class People:
     def photographs(self, rng: np.random.Generator, count: int) -> Int[np.ndarray, " count"]:
         """People are drawn by the square root of their number of photographs, so that the famous do not crowd in."""
         weights = np.sqrt(self.counts)
-        return self._one_of(rng, rng.choice(len(weights), count, p=weights / weights.sum()))
+        return self.one_of(rng, rng.choice(len(weights), count, p=weights / weights.sum()))
 
     def same_pairs(self, rng: np.random.Generator, count: int) -> Int[np.ndarray, "count 2"]:
         people = rng.choice(self._repeated, count)
@@ -35,21 +35,43 @@ class People:
     def different_pairs(self, rng: np.random.Generator, count: int) -> Int[np.ndarray, "count 2"]:
         first = rng.integers(len(self.counts), size=count)
         second = (first + rng.integers(1, len(self.counts), count)) % len(self.counts)
-        return self._one_of(rng, np.stack([first, second], 1))
+        return self.one_of(rng, np.stack([first, second], 1))
 
-    def p_by_k(self, rng: np.random.Generator, p: int, k: int) -> Int[np.ndarray, " p*k"]:
+    def p_by_k(
+        self, rng: np.random.Generator, p: int, k: int, lookalikes: Int[np.ndarray, "people n"] | None = None
+    ) -> Int[np.ndarray, " p*k"]:
         """P people with K photographs each, person after person.
 
         Nobody repeats while there are enough people. Someone with fewer than K photographs gives those, and more
-        people fill the room; someone with one is drawn only after all the others.
+        people fill the room; someone with one is drawn only after all the others. Given each person's
+        `lookalikes`, everyone drawn brings three of them.
         """
         weights = np.where(self.counts > 1, np.sqrt(self.counts), 1e-9)
         queue = np.argsort(rng.exponential(size=len(weights)) / weights)[: p * k]
+        if lookalikes is not None:
+            groups = np.c_[queue, rng.permuted(lookalikes[queue], axis=1)[:, :3]].ravel()
+            queue = groups[np.sort(np.unique(groups, return_index=True)[1])]
         queue = queue[: np.searchsorted(np.cumsum(np.minimum(self.counts[queue], k)), p * k) + 1]
         drawn = [self._starts[person] + rng.permutation(self.counts[person])[:k] for person in queue]
         batch = self._order[np.concatenate(drawn)][: p * k]
         missing = p * k - len(batch)
         return np.r_[batch, self.photographs(rng, missing)] if missing else batch
 
-    def _one_of(self, rng: np.random.Generator, people: np.ndarray) -> np.ndarray:
+    def one_of(self, rng: np.random.Generator, people: np.ndarray) -> np.ndarray:
         return self._order[self._starts[people] + rng.integers(self.counts[people])]
+
+
+def sample_classes(
+    rng: np.random.Generator, labels: Int[np.ndarray, " batch"], people: int, limit: int
+) -> dict[str, np.ndarray]:
+    """A batch's `labels` for a softmax over at most about `limit` of the people (Partial FC, An et al. 2021).
+
+    With more people than that, `rows` names the batch's own and random others, and `labels` count within those.
+    """
+    count = len(labels) * max(2, limit // len(labels))  # As many for each face, so that devices can share them out.
+    if not limit or people <= count:
+        return {"labels": labels}
+    priority = rng.random(people)
+    priority[labels] = -1
+    rows = np.sort(np.argpartition(priority, count)[:count]).astype(np.int32)
+    return {"labels": np.searchsorted(rows, labels).astype(np.int32), "rows": rows.reshape(len(labels), -1)}

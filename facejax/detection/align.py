@@ -30,9 +30,9 @@ def mean_face(eye_distance: float, centre: tuple[float, float]) -> Float[np.ndar
     return np.array([(-0.5, 0.0), (0.5, 0.0), (0.0, 0.57), (-0.43, 1.08), (0.43, 1.08)]) * eye_distance + centre
 
 
-def head_crop(height: int, width: int, *, by_eyes: bool = False, precut: bool = False) -> Crop:
-    """A crop of the head with some room around it or, for ready-made crops, framed like ORL."""
-    eye_distance, eye_level = (0.385, 0.46) if precut else (0.31, 0.43)
+def head_crop(height: int, width: int, *, by_eyes: bool = False, precut: bool = False, zoom: float = 1.0) -> Crop:
+    """A crop of the head with room around it, which `zoom` narrows; or, for ready-made crops, framed like ORL."""
+    eye_distance, eye_level = (0.385, 0.46) if precut else (0.31 * zoom, 0.43)
     points = mean_face(eye_distance * width, ((width - 1) / 2, eye_level * height))
     return Crop(height, width, tuple((x, y) for x, y in points.round(2).tolist()), by_eyes, precut)
 

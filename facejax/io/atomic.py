@@ -1,12 +1,16 @@
-"""Writing files so that a crash or a full disk never leaves half of one."""
+"""Writing files so that a crash, a full disk or a second process never leaves half of one."""
 
 import json
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
+
+from facejax.errors import FacejaxError
 
 
 @contextmanager
@@ -20,6 +24,14 @@ def staged(path: Path) -> Iterator[Path]:
             with file.open("r+b") as written:
                 os.fsync(written.fileno())
         draft.replace(path)
+
+
+def held(lock: Path, refusal: str) -> AbstractContextManager[Any]:
+    """Take a lock that ends with the process, or refuse at once."""
+    try:
+        return FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise FacejaxError(refusal) from None
 
 
 def write_text(path: Path, text: str) -> None:

@@ -17,19 +17,25 @@ FORMAT = 1
 
 def save(folder: Path, tree: Any, description: dict[str, Any], overwrite: bool = False) -> None:
     """Write a new folder, whole or not at all, with `tree` in `arrays/` and `description` in `facejax.json`."""
-    import orbax.checkpoint as ocp  # A second to import, and not needed for the built-in model.
-
     replacing = folder.exists() and any(folder.iterdir())
     if replacing and not overwrite:
         raise FacejaxError(f"{folder}: already exists; choose a new folder")
     if replacing:
         describe(folder)  # Refuses to delete anything that is not ours.
-    with staged(folder.absolute()) as draft, ocp.StandardCheckpointer() as checkpointer:
+    with staged(folder.absolute()) as draft, _checkpointer() as checkpointer:
         write_json(draft / "facejax.json", {"format": FORMAT, **description})
         checkpointer.save(draft / "arrays", jax.tree.map(np.asarray, tree))
         checkpointer.wait_until_finished()
         if replacing:
             folder.rename(draft.with_name(".replaced"))  # Goes with the draft's folder, once the new one is in place.
+
+
+def _checkpointer() -> Any:
+    """For this process alone: in a distributed run, the first holds the whole state."""
+    import orbax.checkpoint as ocp  # A second to import, and not needed for the built-in model.
+
+    me = jax.process_index()
+    return ocp.StandardCheckpointer(multiprocessing_options=ocp.options.MultiprocessingOptions(me, {me}, "facejax"))
 
 
 def model_folder(model: str | os.PathLike[str]) -> Path:
@@ -53,13 +59,11 @@ def describe(folder: Path) -> dict[str, Any]:
 
 def restore(folder: Path, like: Any) -> Any:
     """The stored tree, which must have the structure and shapes of `like`."""
-    import orbax.checkpoint as ocp
-
     # Orbax checks a shape only against a ShapeDtypeStruct.
     here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
     target = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=here), like)
     try:
-        with ocp.StandardCheckpointer() as checkpointer:
+        with _checkpointer() as checkpointer:
             return checkpointer.restore(folder.absolute() / "arrays", target)
     except Exception as error:  # Orbax raises a bare Exception for a damaged array.
         raise FacejaxError(f"{folder}: damaged, or from another network: {str(error)[:200]}") from error

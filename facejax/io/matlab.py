@@ -1,19 +1,41 @@
 """MATLAB files: the original study's choices, and VGG-Face in MatConvNet's layout."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import scipy.io
 
 from facejax.errors import FacejaxError
+from facejax.io.tables import MAX_LINES
 from facejax.models.vgg import BLOCKS, layer_names
 
+_NUMERIC = re.compile(r"double|single|u?int\d+")
 
-def read_mat(path: Path) -> dict[str, Any]:
+
+def read_matrix(path: Path, columns: int, preferred: str) -> np.ndarray:
+    """The `preferred` matrix, or else the only one, with this many columns. Nothing else in the file is unpacked."""
+    with _opened(path) as file:
+        shapes = {name: shape for name, shape, kind in scipy.io.whosmat(file) if _NUMERIC.fullmatch(kind)}
+    names = [name for name in ([preferred] if preferred in shapes else shapes) if shapes[name][1:] == (columns,)]
+    if len(names) != 1:
+        raise FacejaxError(
+            f"{path}: expected one matrix of {columns} columns, such as {preferred}, but found {len(names)}"
+        )
+    if shapes[names[0]][0] > MAX_LINES:
+        raise FacejaxError(f"{path}: a list has at most {MAX_LINES:,} lines")
+    with _opened(path) as file:
+        return scipy.io.loadmat(file, variable_names=names)[names[0]].astype(float, casting="safe")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
     with path.open("rb") as file:
         try:
-            return scipy.io.loadmat(file, simplify_cells=True)
+            yield file
         except NotImplementedError:
             raise FacejaxError(f"{path}: a version 7.3 file; save it in MATLAB with -v7") from None
         except Exception as error:  # SciPy's parser raises whatever a damaged file leads it to.
@@ -22,7 +44,9 @@ def read_mat(path: Path) -> dict[str, Any]:
 
 def read_vgg_face(path: Path) -> tuple[dict[str, Any], tuple[float, ...]]:
     """Parameters from `conv1_1` to `fc7`, and the mean colour, where white is 1."""
-    stored, params, inputs = read_mat(path), {}, 3
+    with _opened(path) as file:
+        stored = scipy.io.loadmat(file, simplify_cells=True)
+    params, inputs = {}, 3
     try:
         net = stored.get("net", stored)
         mean = np.reshape(net.get("meta", net)["normalization"]["averageImage"], (-1, 3)).mean(0)

@@ -3,16 +3,18 @@
 import csv
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from facejax.errors import FacejaxError
 
-MAX_BYTES = 500_000_000
+MAX_CHARACTERS = 200_000_000
+MAX_LINES = 5_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     path: Path
     line: int
@@ -24,7 +26,7 @@ class Row:
         return [cell for cell in self.cells if cell]
 
     def error(self, problem: str) -> FacejaxError:
-        return FacejaxError(f"{self.path}, line {self.line}: {problem}")
+        return FacejaxError(f"{self.path}, line {self.line}: {problem[:500]}")
 
     def words(self) -> "Row":
         """The same row with spaces as separators too, for a line that mixes them with tabs or commas."""
@@ -50,22 +52,31 @@ def is_count(field: str) -> bool:
 
 def read_rows(path: Path, is_data: Callable[[Sequence[str]], bool]) -> list[Row]:
     """The rows of a UTF-8 table, without blank lines, comments, or titles above the first row that `is_data`."""
-    if path.stat().st_size > MAX_BYTES:
-        raise FacejaxError(f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB for a list")
+    rows, titles = _rows(path), []
+    for row in islice(rows, 4):
+        if is_data(row.fields):
+            return [row, *rows]
+        titles.append(row)
+    raise titles[0].error("not the expected columns") if titles else FacejaxError(f"{path}: the file is empty")
+
+
+def _rows(path: Path) -> Iterator[Row]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
         if "\0" in text:
             raise UnicodeError
-        lines = [(number, _split(line.strip(" "))) for number, line in enumerate(text.split("\n"), 1)]
     except UnicodeError:
         raise FacejaxError(f"{path}: not UTF-8 text; save it with the UTF-8 encoding") from None
-    except csv.Error as error:
-        raise FacejaxError(f"{path}: {error}") from None
-    rows = [Row(path, number, cells) for number, cells in lines if any(cells) and not re.match("#( |$)", cells[0])]
-    for skipped, row in enumerate(rows[:4]):
-        if is_data(row.fields):
-            return rows[skipped:]
-    raise rows[0].error("not the expected columns") if rows else FacejaxError(f"{path}: the file is empty")
+    if len(text) > MAX_CHARACTERS or text.count("\n") > MAX_LINES:
+        raise FacejaxError(f"{path}: a list has at most {MAX_CHARACTERS:,} characters and {MAX_LINES:,} lines")
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            cells = _split(line.strip(" "))
+        except csv.Error as error:
+            raise Row(path, number, []).error(str(error)) from None
+        if any(cells) and not re.match("#( |$)", cells[0]):
+            yield Row(path, number, cells)
 
 
 def _split(line: str) -> list[str]:

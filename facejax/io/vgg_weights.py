@@ -39,8 +39,11 @@ def read_timm(path: Path, name: str, layers: Sequence[str]) -> dict[str, Any]:
                 kernel, bias = (
                     file.get_tensor(f"{key}.{part}").astype(np.float32, copy=False) for part in ("weight", "bias")
                 )
-                if kernel.ndim != 4 or kernel.shape[:2] != (len(bias), inputs):
+                side, width = {"fc6": 7, "fc7": 1}.get(layer, 3), bias.size if layer.endswith(("_1", "6")) else inputs
+                if not width or (kernel.shape, bias.shape) != ((width, inputs, side, side), (width,)):
                     raise FacejaxError(f"{path}: {key} has the wrong shape, {kernel.shape}")
+                if not np.isfinite(kernel).all() or not np.isfinite(bias).all():
+                    raise FacejaxError(f"{path}: {key} holds values that are not finite")
                 kernel, inputs = np.ascontiguousarray(kernel.transpose(2, 3, 1, 0)), len(bias)
                 params[layer] = {
                     "kernel": kernel.reshape(-1, inputs) if layer.startswith("fc") else kernel,

@@ -4,7 +4,7 @@ from facejax.losses.identity import identity_loss, lowest_error_margin, similari
 from facejax.losses.mining import Triplets
 from facejax.losses.preference import preference_loss
 from facejax.losses.style import content_loss, gram_matrix, layer_style_loss, total_variation
-from facejax.losses.triplet import loss_of_triplets, mine_triplets, triplet_loss
+from facejax.losses.triplet import loss_of_triplets, mine_triplets, npair_loss, triplet_loss
 
 __all__ = [
     "Triplets",
@@ -15,6 +15,7 @@ __all__ = [
     "loss_of_triplets",
     "lowest_error_margin",
     "mine_triplets",
+    "npair_loss",
     "preference_loss",
     "similarity_loss",
     "total_variation",

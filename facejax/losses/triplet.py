@@ -113,6 +113,27 @@ def loss_of_triplets(
     return losses.sum() / jnp.maximum(mined, 1), _stats(embeddings, jnp.sum(triplets.valid & (gap + margin > 0)), mined)
 
 
+def npair_loss(
+    embeddings: Float[Array, "batch d"], labels: Int[Array, " batch"], scale: float = 6.0
+) -> tuple[Array, Stats]:
+    """The mean over anchors and positives of log(1 + Σₙ exp(scale · (d(a, p) − d(a, n)))), with d squared (Sohn 2016).
+
+    It is the soft-margin triplet loss against every negative at once, the hardest weighing most; or a softmax that
+    picks the positive out from the other people. `active` is the share of positives that a negative is nearer than.
+
+    >>> loss, stats = npair_loss(jnp.array([[0.0, 0.0], [2.0, 0.0], [1.0, 3**0.5]]), jnp.array([7, 7, 3]))
+    >>> round(float(loss), 3)
+    0.693
+    """
+    embeddings, same = _checked(embeddings, labels), labels[:, None] == labels
+    closeness = -scale * squared_distances(embeddings, embeddings)
+    negatives = jnp.where(same, -1e30, closeness)
+    pairs = same & ~jnp.eye(len(labels), dtype=bool) & ~same.all()
+    losses = jax.nn.softplus(jax.nn.logsumexp(negatives, 1, keepdims=True) - closeness)
+    active = jnp.sum(pairs & (closeness < negatives.max(1, keepdims=True)))
+    return jnp.sum(jnp.where(pairs, losses, 0)) / jnp.maximum(pairs.sum(), 1), _stats(embeddings, active, pairs.sum())
+
+
 def _distances(embeddings: Array, squared: bool) -> Array:
     distances = squared_distances(embeddings, embeddings)
     return distances if squared else root(distances)

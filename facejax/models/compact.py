@@ -5,18 +5,18 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from facejax.models.layers import Normalise, kernel
-from facejax.ops.conv import Maps, conv, conv_pool
+from facejax.ops.conv import Maps, conv, conv_pool, padded
 from facejax.ops.distances import unit
 from facejax.ops.patches import cut, standardise
 
 
 class CompactNet(nn.Module):
-    """Stages of convolution and pooling, each followed by `depth` residual blocks, then a dense layer."""
+    """Stages of convolution and pooling, each followed by its `depths` residual blocks, then a dense layer."""
 
     size: tuple[int, int] = (47, 39)
     grey: bool = False
     widths: tuple[int, ...] = (32, 64, 96)
-    depth: int = 0
+    depths: tuple[int, ...] = (0, 0, 0)
     features: int = 128
 
     @nn.compact
@@ -29,15 +29,14 @@ class CompactNet(nn.Module):
             return Normalise(train, axis_name)(x)
 
         def padded_conv(x: Maps, name: str) -> Maps:
-            return normalise(
-                conv(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), kernel(self, name, (), len(x), 3, len(x)))
-            )
+            return normalise(conv(padded(x, 1), kernel(self, name, (), len(x), 3, len(x))))
 
         whole = jnp.array([0, 0, faces.shape[2], faces.shape[1]]) - 0.5
-        x = cut(standardise(faces, self.grey), whole, self.size)
-        for stage, width in enumerate(self.widths):
+        x = standardise(faces, self.grey)
+        x = x if x.shape[1:3] == self.size else cut(x, whole, self.size)
+        for stage, (width, depth) in enumerate(zip(self.widths, self.depths, strict=True)):
             x = nn.relu(normalise(conv_pool(x, kernel(self, f"conv{stage}", (), width, 3 if stage else 4, len(x)))))
-            for block in range(self.depth):
+            for block in range(depth):
                 x = nn.relu(
                     x + padded_conv(nn.relu(padded_conv(x, f"block{stage}_{block}a")), f"block{stage}_{block}b")
                 )

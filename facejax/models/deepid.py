@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from facejax.models.layers import Normalise, kernel
-from facejax.ops.conv import Maps, conv_pool, local_conv, map_networks
+from facejax.ops.conv import Maps, blurred, conv, conv_pool, local_conv, map_networks, padded, pool
 from facejax.ops.distances import unit
 from facejax.ops.patches import Box, cut, standardise
 
@@ -17,32 +17,65 @@ class PatchNetwork(nn.Module):
     """Two shared convolutions, one shared within 2 × 2 regions, one unshared, and a dense layer on the last two.
 
     With `batch_norm=False` it is the paper's network. Otherwise each layer is normalised and the last has no ReLU.
+    `supervise` gives the first three stages a dense layer each, for a loss of its own (DeepID2+). `deep` stacks two
+    convolutions in the first two stages, and makes the last two of inception layers (DeepID3).
     """
 
     widths: tuple[int, ...] = (20, 40, 60, 80)
     features: int = 160
     skip: bool = True
     batch_norm: bool = True
+    supervise: bool = False
+    deep: bool = False
+
+    def __call__(self, x: Maps, train: bool = False, axis_name: str | None = None) -> Float[Array, "batch features"]:
+        return self.heads(x, train, axis_name)[0]
 
     @nn.compact
-    def __call__(self, x: Maps, train: bool = False, axis_name: str | None = None) -> Float[Array, "batch features"]:
+    def heads(self, x: Maps, train: bool = False, axis_name: str | None = None) -> list[Float[Array, "batch features"]]:
+        """The DeepID, and then the features of each supervised stage."""
+
         def normalise(x: Array) -> Array:
             return Normalise(train, axis_name, self.batch_norm)(x)
 
-        # Pooling first leaves a quarter as much to normalise, and commutes with a bias and ReLU.
-        x = nn.relu(normalise(conv_pool(x, kernel(self, "conv1", (), self.widths[0], 4, len(x)))))
-        x = nn.relu(normalise(conv_pool(x, kernel(self, "conv2", (), self.widths[1], 3, len(x)))))
-        regions = ((x.shape[1] - 2) // 2, (x.shape[2] - 2) // 2)
-        pool3 = nn.relu(normalise(local_conv(x, kernel(self, "conv3", regions, self.widths[2], 3, len(x)), pool=True)))
-        conv4 = local_conv(
-            pool3, kernel(self, "conv4", (regions[0] - 1, regions[1] - 1), self.widths[3], 2, len(pool3))
-        )
-        batch = x.shape[-1]
-        x = nn.relu(normalise(conv4.reshape(-1, batch)))
-        if self.skip:
-            x = jnp.concatenate([pool3.reshape(-1, batch), x])
-        x = normalise(kernel(self, "dense", (), self.features, 1, len(x))[:, 0, 0] @ x)
-        return (x if self.batch_norm else nn.relu(x)).T
+        def layer(x: Maps, name: str, width: int, side: int) -> Maps:
+            return nn.relu(normalise(conv(padded(x, side // 2), kernel(self, name, (), width, side, len(x)))))
+
+        def inception(x: Maps, name: str, width: int) -> Maps:
+            branches = {"a": (x, [1]), "b": (x, [1, 3]), "c": (x, [1, 3, 3]), "d": (blurred(x), [1])}
+            outputs = []
+            for branch, (y, sides) in branches.items():
+                for number, side in enumerate(sides):
+                    y = layer(y, f"{name}{branch}{number}", max(1, width // 4), side)
+                outputs.append(y)
+            return jnp.concatenate(outputs)
+
+        def dense(name: str, *maps: Array) -> Array:
+            x = jnp.concatenate([one.reshape(-1, one.shape[-1]) for one in maps])
+            x = normalise(kernel(self, name, (), self.features, 1, len(x))[:, 0, 0] @ x)
+            return (x if self.batch_norm else nn.relu(x)).T
+
+        stages = []
+        for stage, side in ((1, 4), (2, 3)):
+            # Pooling first leaves a quarter as much to normalise, and commutes with a bias and ReLU.
+            x = nn.relu(normalise(conv_pool(x, kernel(self, f"conv{stage}", (), self.widths[stage - 1], side, len(x)))))
+            stages.append(x := layer(x, f"conv{stage}b", len(x), 3) if self.deep else x)
+        if self.deep:
+            for number in range(3):
+                x = inception(x, f"inception3_{number}", self.widths[2])
+            pool3 = pool(x)
+            top = inception(inception(pool3, "inception4_0", self.widths[3]), "inception4_1", self.widths[3])
+        else:
+            rows, columns = (x.shape[1] - 2) // 2, (x.shape[2] - 2) // 2
+            x = local_conv(x, kernel(self, "conv3", (rows, columns), self.widths[2], 3, len(x)), pooled=True)
+            pool3 = nn.relu(normalise(x))
+            x = local_conv(pool3, kernel(self, "conv4", (rows - 1, columns - 1), self.widths[3], 2, len(pool3)))
+            top = nn.relu(normalise(x.reshape(-1, x.shape[-1])))
+        deepid = dense("dense", pool3, top) if self.skip else dense("dense", top)
+        if not self.supervise:
+            return [deepid]
+        # The early maps are pooled again, or their dense layers would outweigh the whole network.
+        return [deepid, dense("head1", pool(pool(stages[0]))), dense("head2", pool(stages[1])), dense("head3", pool3)]
 
 
 class DeepID(nn.Module):
@@ -55,10 +88,14 @@ class DeepID(nn.Module):
     features: int = 160
     skip: bool = True
     batch_norm: bool = True
+    supervise: bool = False
+    deep: bool = False
 
     @nn.nowrap
     def patch_network(self) -> PatchNetwork:
-        return PatchNetwork(self.widths, self.features, self.skip, self.batch_norm, parent=None)
+        return PatchNetwork(
+            self.widths, self.features, self.skip, self.batch_norm, self.supervise, self.deep, parent=None
+        )
 
     @nn.compact
     def __call__(

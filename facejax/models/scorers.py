@@ -9,12 +9,15 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from facejax.ops.distances import matmul, root, squared_distances, unit
 
+RUN = 16  # Stored faces that a search rules out together.
+
 
 class Scorer(nn.Module):
     """`project` turns a network's features into the embedding that is stored; calling compares embeddings."""
 
     block: ClassVar[int] = 1 << 23  # How many comparisons `pairwise` should be given at a time.
     unit_length: ClassVar[bool] = True
+    roughness: ClassVar[float] = 0.0  # The most by which `roughly` can be wrong.
 
     def project(self, features: Float[Array, "n features"]) -> Float[Array, "n d"]:
         return unit(features)
@@ -25,15 +28,28 @@ class Scorer(nn.Module):
     def pairwise(self, a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
         return self(a[:, None], b[None])
 
+    def roughly(self, a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
+        return self.pairwise(a, b)
+
+    def least_of_runs(self, a: Float[Array, "runs*16 d"], b: Float[Array, "m d"]) -> Float[Array, "runs m"]:
+        return self.roughly(a, b).reshape(-1, RUN, len(b)).min(1)
+
 
 class Cosine(Scorer):
     """1 − cos θ."""
+
+    roughness: ClassVar[float] = 0.008  # Each factor keeps eight bits, and the vectors have length 1.
 
     def __call__(self, a: Array, b: Array) -> Array:
         return jnp.sum((a - b) ** 2, -1) / 2
 
     def pairwise(self, a: Array, b: Array) -> Array:
         return jnp.maximum(0, 1 - matmul(a, b.T))
+
+    def roughly(self, a: Array, b: Array) -> Array:
+        # Without the barrier, XLA folds the transpose into the product and misses the fast kernel.
+        columns = jax.lax.optimization_barrier(b.T.astype(jnp.bfloat16).ravel()).reshape(b.shape[::-1])
+        return 1 - jnp.matmul(a.astype(jnp.bfloat16), columns, preferred_element_type=jnp.float32)
 
 
 class Euclidean(Scorer):

@@ -13,7 +13,7 @@ from facejax.ops.conv import by_products, max_pool
 
 BLOCKS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
 _WIDTHS = (64, 128, 256, 512, 512)
-_WINOGRAD_FROM = 256
+_WINOGRAD_FROM = 128
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 

@@ -14,12 +14,20 @@ from jaxtyping import Array, Float
 
 Maps = Float[Array, "channel height width batch"]
 Kernel = Float[Array, "out side side channel"]
+# For `jit`, around networks that use `lax.conv`. XLA's default library for it on a CPU takes a second to set up, and
+# then runs at half the speed of the one that it replaced.
+XLA_CONVOLUTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT"}
 _CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))
 
 
 def by_products() -> bool:
     """The one place that chooses between the CPU's lowering and an accelerator's."""
     return jax.default_backend() == "cpu"
+
+
+def compiler_options() -> dict[str, str]:
+    """For `jit`. XLA otherwise drops this file's barriers before it fuses loops, and a step takes a fifth longer."""
+    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if by_products() else {}
 
 
 def map_networks(function: Callable[[Any], Any], stacked: Any) -> Any:
@@ -72,10 +80,14 @@ def windows(x: Maps, side: int, stride: int = 1) -> Float[Array, "window rows co
 def conv(x: Maps, kernel: Kernel, stride: int = 1) -> Maps:
     """Convolution without padding."""
     if not by_products():
-        return lax.conv_general_dilated(
-            x, kernel, (stride, stride), "VALID", dimension_numbers=("CHWN", "OHWI", "CHWN")
+        # Mixed precision, unless `jax.default_matmul_precision` asks for more, as embedding does.
+        half = jax.config.values["jax_default_matmul_precision"] is None
+        x, kernel = (one.astype(jnp.bfloat16) if half else one for one in (x, kernel))
+        layouts = ("CHWN", "OHWI", "CHWN")
+        return lax.conv_general_dilated(x, kernel, (stride, stride), "VALID", dimension_numbers=layouts).astype(
+            jnp.float32
         )
-    columns = windows(x, kernel.shape[1], stride)
+    columns = windows(lax.optimization_barrier(x), kernel.shape[1], stride)
     y = _product(kernel.reshape(len(kernel), -1), columns.reshape(len(columns), -1))
     return reshaped(y, -1, *columns.shape[1:])
 
@@ -103,19 +115,34 @@ def conv_pool(x: Maps, kernel: Kernel) -> Maps:
         # One window a pixel wider serves all four places under the pool, which copies a third as much.
         shifted = jnp.concatenate([jnp.pad(kernel, ((0, 0), (i, 1 - i), (j, 1 - j), (0, 0))) for i, j in _CORNERS])
         return max_pool(reshaped(conv(x, shifted, stride=2), 2, 2, outputs, rows, columns, -1), (0, 1))
-    return max_pool(reshaped(conv(x, kernel), outputs, rows, 2, columns, 2, -1), (2, 4))
+    return pool(conv(x, kernel))
 
 
-def local_conv(x: Maps, kernels: Float[Array, "rows columns out side side channel"], pool: bool = False) -> Maps:
-    """Convolution with its own kernel at each place or, with `pool`, in each 2 × 2 region that is then pooled."""
+def local_conv(x: Maps, kernels: Float[Array, "rows columns out side side channel"], pooled: bool = False) -> Maps:
+    """Convolution with its own kernel at each place or, if `pooled`, in each 2 × 2 region that is then pooled."""
     rows, columns, outputs, side = kernels.shape[:4]
-    span = 2 if pool else 1
+    span = 2 if pooled else 1
     size = span + side - 1
     regions = [
         x[:, span * i : span * i + size, span * j : span * j + size] for i in range(rows) for j in range(columns)
     ]
-    y = jax.vmap(conv_pool if pool else conv)(jnp.stack(regions), kernels.reshape(-1, *kernels.shape[2:]))
+    y = jax.vmap(conv_pool if pooled else conv)(jnp.stack(regions), kernels.reshape(-1, *kernels.shape[2:]))
     return y.reshape(rows, columns, outputs, -1).transpose(2, 0, 1, 3)
+
+
+def padded(x: Maps, width: int) -> Maps:
+    return jnp.pad(x, ((0, 0), (width, width), (width, width), (0, 0)))
+
+
+def blurred(x: Maps) -> Maps:
+    """The average of each 3 × 3 neighbourhood."""
+    return windows(padded(x, 1), 3).reshape(9, *x.shape).mean(0)
+
+
+def pool(x: Maps) -> Maps:
+    """2 × 2 max pooling. An odd last row or column is dropped."""
+    rows, columns = x.shape[1] // 2, x.shape[2] // 2
+    return max_pool(reshaped(x[:, : 2 * rows, : 2 * columns], len(x), rows, 2, columns, 2, -1), (2, 4))
 
 
 def max_pool(x: Array, axes: tuple[int, int]) -> Array:
@@ -125,13 +152,13 @@ def max_pool(x: Array, axes: tuple[int, int]) -> Array:
         return [lax.index_in_dim(lax.index_in_dim(x, j, axes[1], False), i, axes[0], False) for i, j in _CORNERS]
 
     @jax.custom_vjp
-    def pool(x: Array) -> Array:
+    def maximum(x: Array) -> Array:
         a, b, c, d = corners(x)
         return jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d))
 
     def forward(x: Array) -> tuple[Array, Array]:
         # The barriers keep XLA from fusing these into one loop that it cannot vectorise.
-        best = lax.optimization_barrier(pool(x))
+        best = lax.optimization_barrier(maximum(x))
         a, b, c = ((corner < best).astype(x.dtype) for corner in corners(x)[:3])
         return best, lax.optimization_barrier(a * (1 + b * (1 + c)))
 
@@ -141,5 +168,5 @@ def max_pool(x: Array, axes: tuple[int, int]) -> Array:
         )
         return ((jnp.expand_dims(winner, axes) == corner) * jnp.expand_dims(lax.optimization_barrier(g), axes),)
 
-    pool.defvjp(forward, backward)
-    return pool(x)
+    maximum.defvjp(forward, backward)
+    return maximum(x)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from facejax.ops.conv import Maps
+from facejax.ops.conv import Maps, reshaped
 
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2, in pixel centres.
 POSITIONS = ("face", "eyes", "nose band", "mouth", "left eye", "right eye", "nose", "left mouth", "right mouth")
@@ -34,19 +34,21 @@ def _resampler(start: Array, stop: Array, count: int, length: int) -> Float[Arra
     return weights / weights.sum(1, keepdims=True)
 
 
-def cut(faces: Float[Array, "height width channel batch"], box: Float[Array, "4"], size: tuple[int, int]) -> Maps:
+def cut(faces: Maps, box: Float[Array, "4"], size: tuple[int, int]) -> Maps:
     """The same box of every face, resized to `size` (height, width)."""
-    height, width, channels, batch = faces.shape
-    band = _resampler(box[1], box[3], size[0], height) @ faces.reshape(height, -1)
-    across = jnp.broadcast_to(_resampler(box[0], box[2], size[1], width), (size[0], size[1], width))
-    return (across @ band.reshape(size[0], width, -1)).reshape(*size, channels, batch).transpose(2, 0, 1, 3)
+    channels, height, width, batch = faces.shape
+    down = jnp.broadcast_to(_resampler(box[1], box[3], size[0], height), (channels, size[0], height))
+    across = jnp.broadcast_to(_resampler(box[0], box[2], size[1], width), (channels * size[0], size[1], width))
+    band = down @ faces.reshape(channels, height, -1)
+    return (across @ band.reshape(-1, width, batch)).reshape(channels, *size, batch)
 
 
 def to_grey(faces: Float[Array, "... 3"]) -> Float[Array, "..."]:
     return jnp.sum(faces * jnp.array([0.299, 0.587, 0.114]), -1)
 
 
-def standardise(faces: Float[Array, "batch height width 3"], grey: bool) -> Float[Array, "height width channel batch"]:
-    """Give each face zero mean and unit deviation, in the layout that `cut` takes."""
-    x = (to_grey(faces)[..., None] if grey else faces).transpose(1, 2, 3, 0)
-    return (x - x.mean((0, 1, 2))) / (x.std((0, 1, 2)) + 8)
+def standardise(faces: Float[Array, "batch height width 3"], grey: bool) -> Maps:
+    """Give each face zero mean and unit deviation."""
+    x = (to_grey(faces)[..., None] if grey else faces).transpose(3, 1, 2, 0)
+    rows = reshaped(x, -1, len(faces))
+    return reshaped((rows - rows.mean(0)) / (rows.std(0) + 8), *x.shape)

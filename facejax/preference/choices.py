@@ -10,11 +10,12 @@ from jaxtyping import Float, Int
 from facejax.data.photos import PhotoIndex
 from facejax.errors import FacejaxError
 from facejax.io.images import is_image
-from facejax.io.matlab import read_mat
+from facejax.io.matlab import read_matrix
 from facejax.io.tables import Row, is_count, is_number, read_rows
 
 Wins = Int[np.ndarray, "choices 2"]
 HEADER = "first,second,choice"
+MAX_RATINGS = 200_000_000
 NUMBERINGS = ("from-0", "from-1", "file-names")
 
 
@@ -24,18 +25,8 @@ def choice_rows(path: Path) -> list[Row]:
             path, lambda fields: ",".join(fields) == HEADER or is_number(fields[-1]) or is_image(Path(fields[0]))
         )
         return [row if len(row.fields) == 3 else row.words() for row in rows if ",".join(row.fields) != HEADER]
-    stored = read_mat(path)
-    tables = [
-        np.atleast_2d(value)
-        for name, value in stored.items()
-        if isinstance(value, np.ndarray) and ("ordered_data" not in stored or name == "ordered_data")
-    ]
-    tables = [table for table in tables if table.shape[1:] == (3,) and table.dtype.kind in "uif"]
-    if len(tables) != 1:
-        raise FacejaxError(
-            f"{path}: expected one matrix of three columns, such as ordered_data, but found {len(tables)}"
-        )
-    return [Row(path, line, [f"{value:.12g}" for value in row]) for line, row in enumerate(tables[0].tolist(), 1)]
+    table = read_matrix(path, 3, "ordered_data")
+    return [Row(path, line, [f"{value:.12g}" for value in row]) for line, row in enumerate(table.tolist(), 1)]
 
 
 def read_choices(path: Path, names: Sequence[str], numbering: str = "") -> Wins:
@@ -91,6 +82,8 @@ def read_ratings(path: Path, names: Sequence[str]) -> Float[np.ndarray, "raters 
             columns[column] = matches[0]
         elif matches or re.fullmatch(r"[xX]?[0-9]+", title) or is_image(Path(title)):
             raise header.error(f"the column {title} names {len(matches) or 'no'} photographs")
+    if len(rows) * len(names) > MAX_RATINGS:
+        raise FacejaxError(f"{path}: raters times faces is at most {MAX_RATINGS:,}")
     ratings = np.full((len(rows), len(names)), np.nan)
     for rater, row in enumerate(rows):
         if len(row.cells) != len(header.cells):

@@ -16,12 +16,12 @@ from importlib import resources
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 from PIL import Image
 
 from facejax.data.faceset import FaceSet
 from facejax.detection.align import head_crop
 from facejax.errors import FacejaxError
+from facejax.io.atomic import held
 from facejax.preference.faces import list_faces, parents, prepare_faces
 from facejax.preference.features import default_features, fit_basis, load_features
 from facejax.preference.fitting import Problem
@@ -58,11 +58,7 @@ def rating_server(
         raise FacejaxError(f"a port is at most 65535, not {port}")
     path = Path(output).expanduser().resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(path.with_name(f".{path.name}.lock")).acquire(blocking=False)
-    except Timeout:
-        raise FacejaxError(f"{output} is in use by another `facejax rate`") from None
-    with lock:
+    with held(path.with_name(f".{path.name}.lock"), f"{output} is in use by another `facejax rate`"):
         photos, model = list_faces(data), load_features(features or default_features(data))
         faces = prepare_faces(photos, model.crop, aligned)
         embeddings = model.embed_crops(faces)

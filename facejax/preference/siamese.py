@@ -17,7 +17,9 @@ from facejax.ops.augment import augment
 from facejax.preference.choices import Wins
 from facejax.preference.fitting import Head
 from facejax.preference.ranker import Ranker
-from facejax.training.loop import Batch, Task, adamw_by_part, train
+from facejax.training.loop import train
+from facejax.training.optimisers import adamw_by_part
+from facejax.training.update import Batch, Task
 
 
 def fine_tune(linear: Ranker, faces: FaceSet, wins: Wins, settings: ConfigDict, folder: Path, seed: int) -> Ranker:
@@ -33,10 +35,8 @@ def fine_tune(linear: Ranker, faces: FaceSet, wins: Wins, settings: ConfigDict, 
 
     def objective(params: Any, basis: Any, batch: Batch, step: Array, axis_name: str | None) -> tuple[Array, Any]:
         # One key for both faces of a pair, so that the augmentation itself is never the reason for a choice.
-        pairs = jax.vmap(jax.vmap(lambda key, face: augment(key, face, settings.augmentation), (None, 0)))(
-            batch["keys"], batch["pairs"]
-        )
-        coordinates = basis(model.apply(variables(params), pairs.reshape(-1, *pairs.shape[2:])))
+        keys, pairs = batch["keys"].repeat(2, axis=0), batch["pairs"].reshape(-1, *batch["pairs"].shape[2:])
+        coordinates = basis(model.apply(variables(params), augment(keys, pairs, settings.augmentation)))
         logits = jnp.asarray(module.apply({"params": params["head"]}, coordinates[::2], coordinates[1::2]))
         return preference_loss(logits).mean(), (basis, {"accuracy": jnp.mean(logits > 0)})
 

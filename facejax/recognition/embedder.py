@@ -3,9 +3,10 @@
 import dataclasses
 import hashlib
 import json
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import Any
 
@@ -20,6 +21,7 @@ from facejax.data.samplers import People
 from facejax.detection.align import Crop
 from facejax.errors import FacejaxError
 from facejax.models.scorers import Cosine, Scorer
+from facejax.ops.conv import XLA_CONVOLUTIONS
 from facejax.progress import track
 from facejax.recognition.calibration import Calibration, calibration_from
 
@@ -49,16 +51,19 @@ class Embedder:
         pixels = faces.pixels if isinstance(faces, FaceSet) else faces.__getitem__
         if pixels(slice(0, 1)).shape[1:] != (self.crop.height, self.crop.width, 3):
             raise FacejaxError(f"this model takes crops of n × {self.crop.height} × {self.crop.width} × 3")
+        if not len(faces):
+            return np.empty((0, self.size), np.float32)
         size = 2 if len(faces) <= 2 else self.batch
-        starts: Iterable[int] = range(0, max(1, len(faces)), size)
+        starts: Iterable[int] = range(0, len(faces), size)
         if isinstance(faces, FaceSet):
             starts = track(starts, "Embedding", -(-len(faces) // size))
-        parts = [self.apply(self.variables, _padded(pixels(slice(start, start + size)), size)) for start in starts]
+        embed = partial(_embed_batch, self.network, self.scorer, self.mirror, self.zoom, self.variables)
+        parts = [embed(_padded(pixels(slice(start, start + size)), size)) for start in starts]
         return np.concatenate(parts)[: len(faces)]
 
     def distances(self, a: Float[np.ndarray, "n d"], b: Float[np.ndarray, "n d"]) -> Float[np.ndarray, " n"]:
         """Row by row."""
-        size = 1 if len(a) == 1 else 512
+        size = 1 if len(a) == 1 else min(512, self.scorer.block // math.prod(b.shape[1:-1]))
         blocks = ([_padded(x[start : start + size], size) for x in (a, b)] for start in range(0, len(a), size))
         return np.concatenate([_score(self.scorer, "__call__", self.variables["scorer"], *x) for x in blocks])[: len(a)]
 
@@ -69,14 +74,16 @@ class Embedder:
             result[rows, columns] = tile
         return result
 
-    def tiles(self, a: np.ndarray, b: np.ndarray) -> Iterator[tuple[slice, slice, np.ndarray]]:
-        """`pairwise` a block at a time. Blocks are padded to powers of two, so that few shapes are ever compiled."""
-        height = min(1 << (len(a) - 1).bit_length(), 1024, self.scorer.block // 32)
-        width = min(max(32, 1 << (len(b) - 1).bit_length()), self.scorer.block // height, 1 << 13)
-        for j, i in product(range(0, len(b), width), range(0, len(a), height)):
+    def tiles(
+        self, a: np.ndarray, b: np.ndarray, method: str = "pairwise"
+    ) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """A scorer's table a block at a time. Blocks are padded to powers of two, so few shapes are ever compiled."""
+        width = min(1 << (len(b) - 1).bit_length(), 1024, self.scorer.block // 32)
+        height = min(max(32, 1 << (len(a) - 1).bit_length()), self.scorer.block // width, 1 << 13)
+        for i, j in product(range(0, len(a), height), range(0, len(b), width)):
             rows, columns = slice(i, i + height), slice(j, j + width)
             padded = _padded(a[rows], height), _padded(b[columns], width)
-            tile = np.asarray(_score(self.scorer, "pairwise", self.variables["scorer"], *padded))
+            tile = np.asarray(_score(self.scorer, method, self.variables["scorer"], *padded))
             yield rows, columns, tile[: len(a) - i, : len(b) - j]
 
     def with_scorer(self, scorer: Scorer, variables: dict[str, Any] | None = None) -> "Embedder":
@@ -149,6 +156,10 @@ def _embed(
     return jnp.asarray(scorer.apply(variables["scorer"], features, method="project"))
 
 
+# JAX takes options only at the outermost `jit`, and `apply` may be inside a user's.
+_embed_batch = jax.jit(_embed, static_argnums=(0, 1, 2, 3), compiler_options=XLA_CONVOLUTIONS)
+
+
 def _magnified(faces: Array, zoom: float) -> Array:
     """About a point a sixth of the way in from the top left, the best of those tried on LFW View 1."""
     if zoom == 1:
@@ -163,7 +174,8 @@ def _score(scorer: Scorer, method: str, variables: dict[str, Any], *arrays: Arra
 
 
 def _padded(x: np.ndarray, length: int) -> np.ndarray:
-    return x if len(x) == length else np.concatenate([x, np.zeros((length - len(x), *x.shape[1:]), x.dtype)])
+    """With copies of the last row, which change no minimum."""
+    return x if len(x) == length else np.concatenate([x, np.repeat(x[-1:], length - len(x), 0)])
 
 
 def _few_of_each(labels: Int[np.ndarray, " n"], limit: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from facejax.data.samplers import People
 from facejax.data.sources import open_source
 from facejax.data.splits import pair_list
 from facejax.errors import FacejaxError, PhotoError
-from facejax.progress import note, track
+from facejax.progress import track
 from facejax.recognition.calibration import FALSE_ACCEPT_RATE
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.metrics import identification_metrics, verification_metrics
@@ -99,9 +99,7 @@ def evaluate_identification(
 def calibrate(data: str | os.PathLike[str], model: ModelLike = None, *, aligned: bool = False) -> Embedder:
     """The model with thresholds measured on these photographs, of people whom it was not trained on."""
     embedder = load_model(model)
-    faces = prepare(open_source(data).photos, embedder.crop, aligned)
-    for name in faces.names[~faces.found]:
-        note(f"No face found, so left out: {name}")
+    faces = prepare(open_source(data).photos, embedder.crop, aligned).report_faceless()
     return embedder.calibrated(faces[faces.found])
 
 

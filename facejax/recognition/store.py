@@ -50,11 +50,10 @@ def load_model(model: ModelLike = None) -> Embedder:
         embedder = Embedder(
             network, {}, crop, scorer, stored["mirror"], calibration, str(folder), stored["batch"], stored["zoom"]
         )
-    except (KeyError, TypeError) as error:
-        raise FacejaxError(f"{folder}: not a face model that this facejax knows ({error})") from None
-    return dataclasses.replace(
-        embedder, variables=checkpoints.restore(folder, jax.eval_shape(lambda: _blank(embedder)))
-    )
+        like = jax.eval_shape(lambda: _blank(embedder))
+    except Exception as error:  # Tracing a network with damaged settings can raise anything.
+        raise FacejaxError(f"{folder}: not a face model that this facejax knows ({str(error)[:200]})") from None
+    return dataclasses.replace(embedder, variables=checkpoints.restore(folder, like))
 
 
 def save_model(model: Embedder, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Embedder:
@@ -76,7 +75,7 @@ def _dlib(folder: Path | None) -> Embedder:
         _DLIB_CROP,
         calibration=_DLIB_CALIBRATION,
         name=str(folder or "dlib"),
-        batch=4,
+        batch=8,
         zoom=1.04,
     )
 

@@ -16,7 +16,7 @@ from facejax.training.run import Run
 def write_report(run: Run, split: Split, assessment: Assessment) -> None:
     page, model, results = verification_page("DeepID", split, assessment), assessment.model, assessment.results
     names, accuracies = list(results["patches"]), list(results["patches"].values())
-    face = jnp.asarray(split.test.pixels(slice(1)).transpose(1, 2, 3, 0), jnp.float32)
+    face = jnp.asarray(split.test.pixels(slice(1)).transpose(3, 1, 2, 0), jnp.float32)
     patches = jax.jit(jax.vmap(lambda box: cut(face, box, model.network.patch_size)))(jnp.array(model.network.boxes))
     images = list(np.asarray(patches)[..., 0].transpose(0, 2, 3, 1))
     page.section(f"The {len(names)} patches of a face", figure=picture_grid(images, names, 9))
@@ -28,7 +28,7 @@ def write_report(run: Run, split: Split, assessment: Assessment) -> None:
     page.section("Accuracy of each patch", "By cosine distance. The line is all patches together.", figure)
 
     history = read_history(run.stage("patches"))
-    shown = ["identity_loss", "accuracy", "similarity_loss", "similarity_margin"]
+    shown = ["identity_loss", "accuracy", "stage_loss", "similarity_loss", "similarity_margin"]
     page.section(
         "Training the patch networks", "The mean over the networks, on training batches.", curves(history, shown)
     )

@@ -39,3 +39,12 @@ class Page:
 
     def write(self, path: Path) -> None:
         write_text(path, "\n".join(self._parts) + "\n</html>\n")
+
+
+def write_table(folder: Path, title: str, header: list[str], rows: list[list[str]]) -> str:
+    """Write a report that is one table, and return the table as text."""
+    page = Page(title)
+    page.table(header, rows)
+    page.write(folder / "report.html")
+    widths = [2 + max(len(row[i]) for row in (header, *rows) if len(row) == len(header)) for i in range(len(header))]
+    return "\n".join("".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))

@@ -7,11 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from facejax.data.samplers import People
-from facejax.io.atomic import write_json
 from facejax.losses.triplet import mine_triplets
 from facejax.ops.pca import principal_components
 from facejax.reports.figures import curves, panels, picture_grid
-from facejax.reports.page import Page
+from facejax.reports.page import write_table
 from facejax.reports.verification import verification_page
 from facejax.training.assessment import Assessment, Bench
 from facejax.training.loop import read_history
@@ -20,13 +19,13 @@ from facejax.training.run import Run
 
 def write_report(run: Run, bench: Bench, assessment: Assessment) -> None:
     page, mining = verification_page("Triplet embedding", bench.split, assessment), run.config.train.mining
+    warm = run.config.train.warm_start
     if history := read_history(run.stage("embedding")):
         page.section(
             f"Training with {mining.replace('_', ' ')} mining",
             "Active is the share of mined triplets with a positive loss. Spread is the mean squared distance "
-            "in a batch: "
-            f"2 for a sphere, 0 after a collapse. The first {run.config.train.warm_start:.0%} of steps follow "
-            "a margin softmax.",
+            "in a batch: 2 for a sphere, 0 after a collapse."
+            + (f" The first {warm:.0%} of steps follow a margin softmax." if warm else ""),
             curves(history, ["triplet_loss", "active", "spread"]),
         )
     page.section(
@@ -58,14 +57,8 @@ def write_comparison(run: Run, rows: dict[str, dict[str, Any]]) -> str:
         ]
         for name, row in rows.items()
     ]
-    page = Page("Mining strategies at equal compute")
-    page.table(header, table)
-    page.write(run.folder / "report.html")
-    write_json(run.folder / "results.json", {"strategies": rows})
-    return "\n".join(
-        "".join(f"{cell:{width}}" for cell, width in zip(line, (25, 16, 8, 19, 7, 7), strict=False))
-        for line in (header, *table)
-    )
+    run.write_results({"strategies": rows})
+    return write_table(run.folder, "Mining strategies at equal compute", header, table)
 
 
 def _map(bench: Bench) -> Figure:
@@ -87,10 +80,9 @@ def _triplets(bench: Bench, mining: str, seed: int) -> Figure:
     train = bench.split.train
     faces = train[People(train.people).p_by_k(np.random.default_rng(seed), 16, 4)]
     embeddings = bench.model.embed_crops(faces.pixels())
-    # Batch-all and offline mining have no single triplet for an anchor, so a semi-hard one stands for them.
-    triplets = mine_triplets(
-        embeddings, faces.labels(), "semihard" if mining in ("all", "offline") else mining, key=jax.random.key(seed)
-    )
+    # Some strategies have no single triplet for an anchor, so the most like theirs stands for them.
+    mining = {"all": "semihard", "offline": "semihard", "npair": "hard"}.get(mining, mining)
+    triplets = mine_triplets(embeddings, faces.labels(), mining, key=jax.random.key(seed))
     rows = np.stack(triplets[:3], 1)[np.asarray(triplets.valid)]
     rows = rows[np.sort(np.unique(faces.people[rows[:, 0]], return_index=True)[1])][:8]
     near, far = (np.sum((embeddings[rows[:, 0]] - embeddings[rows[:, other]]) ** 2, 1) for other in (1, 2))

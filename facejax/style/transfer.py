@@ -15,6 +15,7 @@ from facejax.interrupts import deferred_interrupt
 from facejax.io import checkpoints
 from facejax.io.images import ImageLike, Pixels, as_list, read_image
 from facejax.models.vgg import VGG
+from facejax.ops.conv import XLA_CONVOLUTIONS
 from facejax.progress import progress
 from facejax.style import optimisers
 from facejax.style.job import Job, resized
@@ -122,7 +123,7 @@ def _picture(optimiser: str, start: Picture, point: jax.Array) -> Picture:
     return start + (optimisers.precondition(point) if optimiser == "lbfgs" else point)
 
 
-@jax.jit(static_argnums=(0, 1, 2))
+@jax.jit(static_argnums=(0, 1, 2), compiler_options=XLA_CONVOLUTIONS)
 def _evaluate(
     network: VGG, tv_power: int, optimiser: str, variables: Any, targets: Targets, start: Picture, point: jax.Array
 ) -> Any:

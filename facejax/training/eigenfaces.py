@@ -8,15 +8,13 @@ import numpy as np
 from facejax.data.faceset import FaceSet
 from facejax.data.photos import eye_file
 from facejax.data.samplers import People
-from facejax.data.sources import open_source
 from facejax.data.splits import Split
-from facejax.detection.align import head_crop
 from facejax.errors import FacejaxError
 from facejax.models.eigenfaces import Eigenfaces, face_vectors
 from facejax.models.scorers import Cosine, Euclidean
 from facejax.ops.pca import Components, principal_components
 from facejax.recognition.embedder import Embedder
-from facejax.training.run import Run, load_split, prepare_source
+from facejax.training.run import Run, configured_crop, load_split, open_sources, prepare_source
 
 _SCORERS = {"euclidean": Euclidean, "cosine": Cosine}
 
@@ -35,13 +33,12 @@ def load_protocol(run: Run) -> Protocol:
 
     With a list of pairs, the components come from other people, and the pairs' people are verified and identified.
     """
-    config, source = run.config, open_source(run.config.data)
+    config, (source, other) = run.config, open_sources(run.config)
     has_eyes = any(eye_file(photo.path) for photo in source.photos)
     precut = config.aligned or (not has_eyes and source.is_precut())
-    crop = head_crop(*config.crop, by_eyes=not precut, precut=precut)
-    other = open_source(config.eval_data) if config.eval_data else None
+    crop = configured_crop(config, precut, by_eyes=not precut)
     if config.pairs or (other or source).views:
-        split = load_split(run, crop)
+        split = load_split(run, crop, (source, other))
         return Protocol(split.train, *_halves(split.test, config.gallery_share), split.validation, split)
     faces = prepare_source(source, crop, config.aligned, config.detections)
     gallery, probes = (

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from ml_collections import ConfigDict
 
 from facejax.data.deepid_files import with_detections
@@ -18,12 +17,15 @@ from facejax.data.sources import open_source
 from facejax.data.splits import Split, pair_list, split_people
 from facejax.detection.align import Crop, head_crop
 from facejax.errors import FacejaxError
-from facejax.io.atomic import write_json
+from facejax.io.atomic import held, write_json
 from facejax.progress import note
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.store import save_model
+from facejax.training.devices import check_same, leads
 
+CELEBA = {"data": "celeba", "eval_data": "lfw", "pairs": "view2"}  # What every `celeba` preset starts from.
 _FREE_SETTINGS = ("checkpoint_seconds",)  # These do not change the result, so a resumed run may differ in them.
+_PLACES = ("data", "eval_data", "pairs", "detections", "init")  # Another machine may keep the same things elsewhere.
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class Run:
     def depends_on(self, **facts: Any) -> None:
         """Record the settings and these facts about the data, or refuse to go on if they have changed."""
         now = {"config": self.config.to_dict(), "inputs": facts}
+        check_same((now["inputs"], {**now["config"], **dict.fromkeys(_PLACES)}), "settings or data")
+        if not leads():
+            return
         for name, values in now.items():
             path = self.folder / f"{name}.json"
             if path.exists() and _outputs(self.folder):  # A run that failed before it made anything may be corrected.
@@ -66,14 +71,13 @@ class Run:
 @contextmanager
 def open_run(folder: Path, config: ConfigDict) -> Iterator[Run]:
     """Hold the folder for one process. It is private, since a run keeps faces and their templates."""
+    if not leads():
+        yield Run(folder, config, time.monotonic())
+        return
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if (outputs := _outputs(folder)) and not (folder / "config.json").exists():
         raise FacejaxError(f"{folder / outputs[0]} is not from a facejax run; choose a new --workdir")
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise FacejaxError(f"{folder} is in use by another run") from None
-    with lock:
+    with held(folder / ".lock", f"{folder} is in use by another run"):
         yield Run(folder, config, time.monotonic())
 
 
@@ -85,6 +89,7 @@ def data_config() -> dict[str, Any]:
         "pairs": "",
         "detections": "",
         "aligned": False,
+        "zoom": 1.0,  # Above 1, the crop frames the face more tightly.
         "test_share": 0.25,
         "validation_share": 0.2,
         "seed": 0,
@@ -103,17 +108,28 @@ def configure(defaults: dict[str, Any], preset: dict[str, Any]) -> ConfigDict:
     return config
 
 
-def load_split(run: Run, crop: Crop | tuple[int, int], **facts: Any) -> Split:
+def open_sources(config: ConfigDict) -> tuple[Source, Source | None]:
+    """The data, and any other data to evaluate on."""
+    return open_source(config.data), open_source(config.eval_data) if config.eval_data else None
+
+
+def configured_crop(config: ConfigDict, precut: bool, by_eyes: bool = False) -> Crop:
+    if len(config.crop) != 2 or not 16 <= min(config.crop) <= max(config.crop) <= 1024 or not 0.5 <= config.zoom <= 2:
+        raise FacejaxError("crop is a height and a width from 16 to 1,024, and zoom runs from 0.5 to 2")
+    return head_crop(*config.crop, by_eyes=by_eyes, precut=precut, zoom=config.zoom)
+
+
+def load_split(
+    run: Run, crop: Crop | None = None, sources: tuple[Source, Source | None] | None = None, **facts: Any
+) -> Split:
     """Prepare and divide the data that the run's config names, and tie the run to it.
 
-    A crop given as a size is framed to suit the photographs.
+    Without a `crop`, the config's is framed to suit the photographs.
     """
     config = run.config
-    source = open_source(config.data)
-    other = open_source(config.eval_data) if config.eval_data else None
+    source, other = sources or open_sources(config)
     pairs_file, reserved = pair_list(other or source, config.pairs)
-    if not isinstance(crop, Crop):
-        crop = head_crop(*crop, precut=config.aligned or source.is_precut())
+    crop = crop or configured_crop(config, config.aligned or source.is_precut())
     faces = prepare_source(source, crop, config.aligned, config.detections)
     split = split_people(
         faces,
@@ -134,10 +150,8 @@ def load_split(run: Run, crop: Crop | tuple[int, int], **facts: Any) -> Split:
 
 
 def prepare_source(source: Source, crop: Crop, aligned: bool, detections: str) -> FaceSet:
-    faces = prepare(with_detections(source.photos, Path(detections)) if detections else source.photos, crop, aligned)
-    for name in faces.names[~faces.found]:
-        note(f"No face found, so not trained on: {name}")
-    return faces
+    photos = with_detections(source.photos, Path(detections)) if detections else source.photos
+    return prepare(photos, crop, aligned).report_faceless()
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:

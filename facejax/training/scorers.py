@@ -16,7 +16,9 @@ from facejax.data.samplers import People
 from facejax.errors import FacejaxError
 from facejax.models.scorers import Scorer
 from facejax.recognition.embedder import Embedder
-from facejax.training.loop import Batch, Task, adamw_by_part, train
+from facejax.training.loop import train
+from facejax.training.optimisers import adamw_by_part
+from facejax.training.update import Batch, Task
 
 
 def train_scorer(

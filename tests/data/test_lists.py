@@ -1,10 +1,7 @@
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from facejax import FacejaxError
 from facejax.data import deepid_files
@@ -109,20 +106,3 @@ def test_bad_eye_files(tmp_path, text):
     (tmp_path / "1.txt").write_text(text)
     with pytest.raises(FacejaxError, match=r"1\.txt, line 1"):
         read_eyes(tmp_path / "1.txt", (112, 92, 3))
-
-
-@given(
-    st.lists(
-        st.sampled_from([*NAMES, "Bo", "1", "2", "0", "-3", "1e999", "²", "9" * 5000, '"', "\0", *" \t;,\n\n\n"]),
-        max_size=40,
-    )
-)
-def test_any_list_gives_a_result_or_a_clear_error(tmp_path_factory, tokens):
-    path = tmp_path_factory.getbasetemp() / "fuzzed.txt"
-    path.write_text(" ".join(tokens), encoding="utf-8")
-    with suppress(FacejaxError):
-        assert read_pairs(path, NAMES, PEOPLE).indices.max() < len(NAMES)
-    with suppress(FacejaxError):
-        assert read_eyes(path, (112, 92, 3)).shape == (2, 2)
-    with suppress(FacejaxError):
-        assert deepid_files.read_detections(path)

@@ -26,7 +26,7 @@ def test_cut_matches_pillow(rng, box):
     image = rng.random((50, 40), np.float32)
     expected = Image.fromarray(image).resize((16, 20), Image.Resampling.BILINEAR, box)
     np.testing.assert_allclose(
-        cut(image[..., None, None], jnp.array(box) - 0.5, (20, 16))[0, ..., 0], expected, atol=1e-3
+        cut(image[None, ..., None], jnp.array(box) - 0.5, (20, 16))[0, ..., 0], expected, atol=1e-3
     )
 
 
@@ -43,12 +43,14 @@ def test_sample_matches_scipy_beyond_the_edge_too(rng):
     face = rng.integers(256, size=(9, 7, 3), dtype=np.uint8)
     rows, columns = rng.uniform(-2, 11, (2, 6, 5))
     expected = [map_coordinates(face[..., c].astype(float), [rows, columns], order=1, mode="nearest") for c in range(3)]
-    np.testing.assert_allclose(jax.jit(sample)(face, rows, columns), np.stack(expected, -1), atol=1e-3)
+    np.testing.assert_allclose(
+        jax.jit(sample)(face[None], rows[..., None], columns[..., None])[..., 0], expected, atol=1e-3
+    )
 
 
 def test_augmentation_mirrors_about_half_the_faces():
-    ramp = np.broadcast_to(np.arange(0, 240, 10, dtype=np.uint8)[:, None], (30, 24, 3))
-    faces = jax.jit(jax.vmap(lambda key: augment(key, ramp)))(jax.random.split(jax.random.key(0), 200))
+    ramp = np.broadcast_to(np.arange(0, 240, 10, dtype=np.uint8)[:, None], (200, 30, 24, 3))
+    faces = jax.jit(augment)(jax.random.split(jax.random.key(0), 200), ramp)
     assert 0.35 < np.mean(faces[:, 15, 2, 0] > faces[:, 15, -3, 0]) < 0.65
     assert 0 <= faces.min() < faces.max() <= 255
 

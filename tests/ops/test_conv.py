@@ -43,7 +43,7 @@ def test_local_conv_uses_each_regions_own_kernel(rng, span):
         expected[:, i // span, j // span] = np.maximum(expected[:, i // span, j // span], value)
     with jax.default_matmul_precision("highest"):
         np.testing.assert_allclose(
-            jax.jit(lambda *a: ops.local_conv(*a, pool=span == 2))(x, kernels), expected, atol=1e-4
+            jax.jit(lambda *a: ops.local_conv(*a, pooled=span == 2))(x, kernels), expected, atol=1e-4
         )
 
 

@@ -23,9 +23,9 @@ def trained_arrays(folder):
     config.model.patches, config.train.batch_size = (1, 13), 16
     network = build_network(config.model, faces)
     task = replace(identity_task(network, faces, config.train, 2), optimizer=optax.sgd(0.01))
-    state = train(task, *initial_state(network, faces, 16, 0), folder / "deepid", 0)
+    state = train(task, *initial_state(network, faces, config.train, 0), folder / "deepid", 0)
 
-    config, triplet_training.adamw = triplet.get_config(), lambda *_: optax.sgd(0.1)
+    config, triplet_training.optimiser_from = triplet.get_config(), lambda *_: optax.sgd(0.1)
     config.model.update(widths=(8, 8), size=(23, 19))
     config.train.update(people=4, mining="hard")
     model = triplet_training.train_embedding(

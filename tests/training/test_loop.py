@@ -7,7 +7,8 @@ import pytest
 
 from facejax import TrainingError
 from facejax.io import checkpoints
-from facejax.training.loop import Task, read_history, train
+from facejax.training.loop import read_history, train
+from facejax.training.update import Task
 
 START = {"w": np.float32(0)}
 

@@ -27,7 +27,7 @@ def test_every_parameter_of_all_27_networks_trains(demo_faces, tmp_path, preset)
     config = deepid.get_config(preset)
     config.train.update(batch_size=8, weight_decay=0.0)  # Decay would move them without any gradient.
     network = build_network(config.model, demo_faces)
-    params, extras = initial_state(network, demo_faces, 8, seed=0)
+    params, extras = initial_state(network, demo_faces, config.train, seed=0)
     state = train(identity_task(network, demo_faces, config.train, 12), params, extras, tmp_path, seed=0)
     assert len(params["centres"]) == 27
     assert unmoved(params, state.params, stacked=True) == []
@@ -57,7 +57,7 @@ def small_triplet_config(preset="default", **settings):
 @pytest.mark.parametrize("mining", ["all", "hard", "hardest_positives", "offline", "random"])
 def test_each_strategy_trains_every_parameter(demo_faces, tmp_path, mining):
     config = small_triplet_config(mining=mining)
-    config.model.depth = int(mining == "all")
+    config.model.depths = (0, int(mining == "all"))
     model = new_model(config.model, demo_faces, 0)
     trained = train_embedding(model, demo_faces[:80], config, 60, tmp_path)
     assert unmoved(model.variables["network"], trained.variables["network"]) == []

@@ -1,0 +1,41 @@
+"""What the training benchmarks share: our step as the loop runs it, and the ways to run PyTorch's."""
+
+import numpy as np
+import torch
+
+from facejax.data.faceset import FaceSet
+from facejax.training.devices import Devices
+from facejax.training.update import State
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+LAYOUTS = {"PyTorch": torch.contiguous_format, "PyTorch, channels last": torch.channels_last}
+
+
+def tensor(array):
+    return torch.tensor(np.asarray(array), device=DEVICE)
+
+
+def finish():
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
+
+
+def random_faces(people, each, crop):
+    rows = np.arange(people * each)
+    pixels = np.random.default_rng(0).integers(256, size=(len(rows), crop.height, crop.width, 3), dtype=np.uint8)
+    return FaceSet(pixels, rows, rows.astype(str), (rows // each).astype(str), rows >= 0, crop, "random")
+
+
+def our_step(task, params, extras):
+    """A function that takes one step, and the batch that it takes it on."""
+    batch, devices = task.draw(0, 0, None), Devices(1)
+    update = devices.compile(task.update)
+    state = devices.replicate(State(params, extras, task.optimizer.init(params), np.int32(0)))
+
+    def step():
+        nonlocal state
+        state, metrics = update(state, pixels)
+        return metrics
+
+    pixels = {**batch, "faces": batch["faces"].pixels()}
+    return step, pixels

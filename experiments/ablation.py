@@ -1,0 +1,78 @@
+"""What DeepID's parts are worth: short runs of one patch network, each with one thing changed.
+
+    python -m experiments.ablation --preset celeba --config.data=CELEBA --config.eval_data=LFW
+
+It takes every setting of `experiments.deepid`. docs/results.md has the table.
+"""
+
+from copy import deepcopy
+
+from ml_collections import ConfigDict
+
+from experiments import deepid
+from facejax.cli.experiment import main
+from facejax.data.pairs import draw_pairs
+from facejax.data.splits import held_out
+from facejax.models.scorers import Verifier
+from facejax.recognition.embedder import Embedder
+from facejax.recognition.evaluation import score_pairs
+from facejax.reports.page import write_table
+from facejax.training.deepid import train_patch_networks
+from facejax.training.run import Run, load_split
+from facejax.training.scorers import train_scorer
+
+PRESETS: dict[str, dict[str, object]] = {
+    "default": {},
+    "celeba": {"pairs": "view1", "model.patch_size": (39, 31), "train.steps": 1000, "train.lookalikes": 250},
+}
+_SOFTMAX = {"train.loss": "softmax", "train.lookalikes": 0}
+CHANGES: dict[str, dict[str, object]] = {
+    "unchanged": {},
+    "no skip connection": {"model.skip": False},
+    "with the similarity loss": {"train.similarity_weight": 0.05},
+    "softmax over the people": _SOFTMAX,
+    "softmax with the similarity loss": {**_SOFTMAX, "train.similarity_weight": 0.05},
+}
+
+
+def get_config(preset: str = "default") -> ConfigDict:
+    config = deepid.get_config(preset)
+    config.update_from_flattened_dict({"model.patches": (1,), "train.steps": 200, **PRESETS[preset]})
+    config.verifier.update(steps=150, network_learning_rate=1e-4)
+    with config.unlocked():
+        del config.scorer, config.joint_bayesian
+    return config
+
+
+def recipe(run: Run) -> str:
+    split = load_split(run)
+    kept = held_out(split.validation, 1 / 3, run.config.seed)
+    fit, check = split.validation[~kept], split.validation[kept]
+    tests = {"test": (split.test, split.pairs), "validation": (check, draw_pairs(check.people, run.config.seed))}
+    models: dict[str, Embedder] = {}
+    for number, (name, change) in enumerate(CHANGES.items()):
+        config = deepcopy(run.config)
+        config.update_from_flattened_dict(change)
+        models[name] = train_patch_networks(
+            split.train.photographed(2), config, config.train.steps, run.stage(str(number))
+        )
+    for name, rate in (("frozen", 0.0), ("fine-tuned", run.config.verifier.network_learning_rate)):
+        settings = ConfigDict({**run.config.verifier, "network_learning_rate": rate})
+        verifier, folder = Verifier(len(run.config.model.patches)), run.stage(name)
+        models[f"verifier, {name}"] = train_scorer(
+            models["unchanged"], verifier, fit, settings, folder, run.config.seed
+        )
+
+    rows = {
+        name: {part: score_pairs(model, model.embed_crops(faces), pairs)[1] for part, (faces, pairs) in tests.items()}
+        for name, model in models.items()
+    }
+    run.write_results({"ablations": rows})
+    cells = [
+        [name, *(f"{m['accuracy']:.1%} ± {m['standard_error']:.1%}" for m in rows[name].values())] for name in rows
+    ]
+    return write_table(run.folder, "Ablations of DeepID", ["change", *tests], cells)
+
+
+if __name__ == "__main__":
+    main("ablation", __doc__, get_config, PRESETS, recipe)
