@@ -65,13 +65,10 @@ class _Conv(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         if self.has_variable("frozen", "kernel"):
             return winograd.winograd_conv(x, self.get_variable("frozen", "kernel")) + bias
-        padded = jnp.pad(x, ((1, 1), (1, 1), (0, 0)), "edge" if self.padding == "edge" else "constant")
-        return (
-            jax.lax.conv_general_dilated(
-                padded[None], kernel, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
-            )[0]
-            + bias
-        )
+        edge, layouts = self.padding == "edge", ("NHWC", "HWIO", "NHWC")
+        x = jnp.pad(x, ((1, 1), (1, 1), (0, 0)), "edge") if edge else x
+        y = jax.lax.conv_general_dilated(x[None], kernel, (1, 1), "VALID" if edge else "SAME", None, None, layouts)
+        return y[0] + bias
 
 
 def widths_of(params: dict[str, Any]) -> tuple[int, ...]:

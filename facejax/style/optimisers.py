@@ -14,6 +14,7 @@ from jaxtyping import Array
 from facejax.ops.distances import matmul
 
 _HISTORY_BYTES = 1 << 30
+_CHROMA = 0.65
 
 
 class Search(NamedTuple):
@@ -27,12 +28,14 @@ class Search(NamedTuple):
 def precondition(change: Array) -> Array:
     """From the optimiser's variables to a change of pixels.
 
-    Departs from the paper: the loss is far more curved for fine detail than for broad areas, so the variables are
-    cosine coefficients, scaled to even that out. The minimum stays where it is.
+    Departs from the paper: the loss is far more curved for fine detail than for broad areas, and somewhat more
+    for hue than for brightness, so the variables are cosine coefficients, scaled to even that out. The minimum stays
+    where it is.
     """
     height, width, _ = change.shape
     frequency = jnp.hypot(jnp.arange(height)[:, None] / height, jnp.arange(width) / width)
     x = (change / jnp.sqrt(frequency + 0.01)[..., None]).transpose(2, 0, 1)
+    x = _CHROMA * x + (1 - _CHROMA) * x.mean(0)
     return matmul(matmul(_cosines(height).T, x), _cosines(width)).transpose(1, 2, 0)
 
 
