@@ -28,6 +28,8 @@ def theirs(x, labels, mining, squared=True, soft=False):
     import torch
     from pytorch_metric_learning import distances, losses, miners, reducers
 
+    from benchmarks.pytorch import tensor
+
     distance = distances.LpDistance(normalize_embeddings=False, power=2 if squared else 1)
     reducer = reducers.AvgNonZeroReducer() if mining == "all" else reducers.MeanReducer()
     loss = losses.TripletMarginLoss(0 if soft else 0.2, smooth_loss=soft, distance=distance, reducer=reducer)
@@ -37,11 +39,11 @@ def theirs(x, labels, mining, squared=True, soft=False):
         "hard": miners.BatchHardMiner(distance=distance),
         "semihard": miners.TripletMarginMiner(0.2, "semihard", distance=distance),
     }.get(mining)
-    x, labels = torch.tensor(x, requires_grad=True), torch.tensor(labels)
+    x, labels = tensor(x).requires_grad_(), tensor(labels)
 
     def step():
         value = loss(x, labels, miner(x, labels) if miner else None)
-        return value.item(), torch.autograd.grad(value, x)[0].numpy()
+        return value.item(), torch.autograd.grad(value, x)[0].cpu().numpy()
 
     return step
 

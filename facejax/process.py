@@ -29,4 +29,4 @@ def _cache_compilations() -> None:
     folder.chmod(0o700)  # Whoever can write here can run code as this user.
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -1,24 +1,87 @@
+"""The manual's examples, run in order in a folder that holds what they name."""
+
+import os
 import re
+import shlex
 import shutil
+import socket
+import subprocess
+import sys
+from itertools import combinations
 from pathlib import Path
+
+import pytest
 
 import facejax
 
 ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NOT_RUN = ("pip ", ".ci/", "python -m benchmarks", "#SBATCH", "first=", "srun ")  # Those are CI itself, or need more.
+SHORTER = {
+    "experiments.deepid": "--config.model.patches=1 --config.train.steps=10 --config.verifier.steps=0",
+    "experiments.triplet": "--config.train.steps=60 --config.train.people=8 --config.pair_head.steps=0",
+    "experiments.preference": "--config.draws=1 --config.curve=false --config.cost=1",
+    "facejax stylize": "--size 32 --steps 2",
+    "facejax rate": "--no-browser",
+}
 
 
-def test_the_python_examples_run(lfw, tmp_path, monkeypatch):
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def folder(lfw, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("people/Ada").mkdir(parents=True)
-    for number, name in enumerate(("party.jpg", "people/Ada/1.jpg", "people/Ada/2.jpg"), 1):
-        shutil.copy(lfw("Abel_Pacheco", number), name)
+    Path("faces").mkdir()
+    others = sorted(path.parent.name for path in lfw("x", 1).parent.parent.glob("B*/*_0003.jpg"))[:11]
+    for name, person in {"Ada": "Abel_Pacheco", **{name: name for name in others}}.items():
+        Path("people", name).mkdir(parents=True)
+        for number in (1, 2):
+            shutil.copy(shutil.copy(lfw(person, number), f"people/{name}/{number}.jpg"), f"faces/{name}{number}.jpg")
+    shutil.copytree("people/Ada", "new-photos")
+    for name, number in {"party": 3, "a": 1, "b": 1, "cat": 2, "painting": 4}.items():
+        shutil.copy(lfw("Abel_Pacheco", number), f"{name}.jpg")
+    Path("me.csv").write_text(
+        "first,second,choice\n" + "".join(f"{a},{b},0\n" for a, b in combinations(sorted(os.listdir("faces")), 2))  # noqa: PTH208
+    )
+
+
+def test_the_python_examples_run(folder):
     names = {}
-    for example in re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(encoding="utf-8"), re.DOTALL
-    ):
+    for example in (example for page in PAGES for example in examples(page, "python")):
         exec(example, names)
     assert names["verdict"] and names["matches"][0].name == "Ada"
     assert names["stats"]["triplets"] == 4
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "sh")], ids=lambda page: page.name)
+def test_the_commands_run(page, folder, python, narrow_vgg):
+    for line in "".join(examples(page, "sh")).replace(" && ", "\n").splitlines():
+        if line.startswith((*NOT_RUN, "python -m pytest")) or "--process 1" in line:
+            continue
+        with socket.create_server(("127.0.0.1", 0)) as probe:  # One process stands for the two machines.
+            line = re.sub(r"\S+:\d+ --processes 2", f"127.0.0.1:{probe.getsockname()[1]} --processes 1", line)
+        if "--coordinator" in line and not socket.gethostbyname(socket.gethostname()).startswith("127."):
+            continue
+        extra = [flag for start, flags in SHORTER.items() if start in line for flag in flags.split()]
+        extra += ["--weights", str(narrow_vgg["vgg16"])] * ("stylize" in line)
+        words = [*shlex.split(re.sub("^facejax", "python -m facejax", line), comments=True)[1:], *extra]
+        if "rate" not in words:
+            python(*words)
+            continue
+        with subprocess.Popen([sys.executable, *words], stdout=subprocess.PIPE, text=True) as server:
+            printed = server.stdout.readline()
+            server.kill()
+        assert "http://127.0.0.1" in printed
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text(encoding="utf-8").lower()
 
 
 def test_every_public_name_exists():

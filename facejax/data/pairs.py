@@ -12,7 +12,7 @@ from facejax.data.photos import PhotoIndex
 from facejax.data.samplers import People
 from facejax.errors import FacejaxError
 from facejax.io.images import is_image
-from facejax.io.tables import Row, is_count, read_rows
+from facejax.io.tables import Row, is_count, read_rows, whole
 
 FOLDS = 10
 
@@ -59,12 +59,12 @@ def read_pairs(path: Path, names: Sequence[str], people: Sequence[str]) -> Pairs
     def is_data(fields: Sequence[str]) -> bool:
         words = " ".join(fields).split()
         shaped = len(words) in (3, 4) and is_count(words[1]) and is_count(words[-1])
-        named = any(map(index.has_person, (fields[0], words[0]))) or any(is_image(Path(word)) for word in words)
-        return shaped or named or all(map(is_count, words))
+        named = any(map(index.has_person, (fields[0], words[0]))) and any(map(is_count, words))
+        return shaped or named or any(is_image(Path(word)) for word in words) or all(map(is_count, words))
 
-    rows, promised = read_rows(path, is_data), None
-    header = rows[0].words().fields
-    if len(header) <= 2 and all(map(is_count, header)):
+    rows, promised = read_rows(path, is_data, ("first", "second", "same")), None
+    header = rows[0].words().fields if rows else []
+    if 0 < len(header) <= 2 and all(map(is_count, header)):
         promised, rows = 2 * int(np.prod([int(word) for word in header])), rows[1:]
     if rows and is_detection(rows[0].fields):
         if len(rows) % 2:
@@ -83,9 +83,9 @@ def _parse(row: Row, index: PhotoIndex) -> tuple[int, int, bool]:
     for fields in (row.fields, row.words().fields):
         match fields:
             case [first, second, label] if is_image(Path(first)) and is_image(Path(second)):
-                if label not in ("0", "1"):
+                if whole(label) not in ("0", "1"):
                     raise row.error(f"the label must be 1 for one person or 0 for two, not {label!r}")
-                return index.by_path(row, first), index.by_path(row, second), label == "1"
+                return index.by_path(row, first), index.by_path(row, second), whole(label) == "1"
             case [person, first, second] if is_count(first) and is_count(second):
                 return index.by_number(row, person, first), index.by_number(row, person, second), True
             case [person, first, other, second] if is_count(first) and is_count(second):

@@ -50,8 +50,11 @@ class Source:
 
 
 def digest(content: bytes | np.ndarray) -> bytes:
-    raw = content if isinstance(content, bytes) else f"{content.shape}{content.dtype}".encode() + content.tobytes()
-    return hashlib.sha256(raw).digest()
+    if isinstance(content, bytes):
+        return hashlib.sha256(content).digest()
+    total = hashlib.sha256(f"{content.shape}{content.dtype}".encode())
+    total.update(np.ascontiguousarray(content).data)
+    return total.digest()
 
 
 def eye_file(path: Path | None) -> Path | None:

@@ -1,25 +1,29 @@
 """MATLAB files: the original study's choices, and VGG-Face in MatConvNet's layout."""
 
+import json
+import pickle
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import subprocess
+import sys
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
-import scipy.io
 
 from facejax.errors import FacejaxError
 from facejax.io.tables import MAX_LINES
 from facejax.models.vgg import BLOCKS, layer_names
 
+_CHILD = """
+import json, pickle, sys, scipy.io
+pickle.dump(getattr(scipy.io, sys.argv[1])(sys.stdin.buffer, **json.loads(sys.argv[2])), sys.stdout.buffer)
+"""
 _NUMERIC = re.compile(r"double|single|u?int\d+")
 
 
 def read_matrix(path: Path, columns: int, preferred: str) -> np.ndarray:
     """The `preferred` matrix, or else the only one, with this many columns. Nothing else in the file is unpacked."""
-    with _opened(path) as file:
-        shapes = {name: shape for name, shape, kind in scipy.io.whosmat(file) if _NUMERIC.fullmatch(kind)}
+    shapes = {name: shape for name, shape, kind in _scipy("whosmat", path) if _NUMERIC.fullmatch(kind)}
     names = [name for name in ([preferred] if preferred in shapes else shapes) if shapes[name][1:] == (columns,)]
     if len(names) != 1:
         raise FacejaxError(
@@ -27,26 +31,27 @@ def read_matrix(path: Path, columns: int, preferred: str) -> np.ndarray:
         )
     if shapes[names[0]][0] > MAX_LINES:
         raise FacejaxError(f"{path}: a list has at most {MAX_LINES:,} lines")
-    with _opened(path) as file:
-        return scipy.io.loadmat(file, variable_names=names)[names[0]].astype(float, casting="safe")
+    matrix = _scipy("loadmat", path, variable_names=names).get(names[0])
+    if not isinstance(matrix, np.ndarray) or matrix.dtype.kind not in "uif":
+        raise FacejaxError(f"{path}: {names[0]} is not a matrix of real numbers")
+    return matrix
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO]:
+def _scipy(function: str, path: Path, **options: Any) -> Any:
+    """Call `scipy.io`'s function in a process of its own, since a damaged file can crash its parser."""
     with path.open("rb") as file:
-        try:
-            yield file
-        except NotImplementedError:
-            raise FacejaxError(f"{path}: a version 7.3 file; save it in MATLAB with -v7") from None
-        except Exception as error:  # SciPy's parser raises whatever a damaged file leads it to.
-            raise FacejaxError(f"{path}: not a whole .mat file ({error})") from error
+        command = [sys.executable, "-Pc", _CHILD, function, json.dumps(options)]
+        done = subprocess.run(command, stdin=file, capture_output=True, check=False)
+    if b"NotImplementedError" in done.stderr:
+        raise FacejaxError(f"{path}: a version 7.3 file; save it in MATLAB with -v7")
+    if done.returncode:
+        raise FacejaxError(f"{path}: not a whole .mat file")
+    return pickle.loads(done.stdout)
 
 
 def read_vgg_face(path: Path) -> tuple[dict[str, Any], tuple[float, ...]]:
     """Parameters from `conv1_1` to `fc7`, and the mean colour, where white is 1."""
-    with _opened(path) as file:
-        stored = scipy.io.loadmat(file, simplify_cells=True)
-    params, inputs = {}, 3
+    stored, params, inputs = _scipy("loadmat", path, simplify_cells=True), {}, 3
     try:
         net = stored.get("net", stored)
         mean = np.reshape(net.get("meta", net)["normalization"]["averageImage"], (-1, 3)).mean(0)

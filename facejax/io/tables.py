@@ -19,6 +19,7 @@ class Row:
     path: Path
     line: int
     cells: list[str]
+    rearranged: bool = False  # The file has other columns, or these in another order.
 
     @property
     def fields(self) -> list[str]:
@@ -31,6 +32,11 @@ class Row:
     def words(self) -> "Row":
         """The same row with spaces as separators too, for a line that mixes them with tabs or commas."""
         return Row(self.path, self.line, " ".join(self.fields).split())
+
+    def picked(self, places: list[int]) -> "Row":
+        row = self if len(self.fields) >= len(places) else self.words()
+        cells = [row.cells[place] for place in places if place < len(row.cells)]
+        return Row(self.path, self.line, cells, cells != row.fields)
 
     def numbers(self, start: int = 0) -> list[float]:
         for field in self.fields[start:]:
@@ -50,10 +56,22 @@ def is_count(field: str) -> bool:
     return re.fullmatch(r"[0-9]{1,12}", field) is not None
 
 
-def read_rows(path: Path, is_data: Callable[[Sequence[str]], bool]) -> list[Row]:
-    """The rows of a UTF-8 table, without blank lines, comments, or titles above the first row that `is_data`."""
+def whole(field: str) -> str:
+    """`3` for a spreadsheet's `3.0` or `3.00E+00`; anything else as it is."""
+    number = float(field.replace(",", ".")) if is_number(field) else -1.0
+    return str(int(number)) if 0 <= number < 1e12 and number.is_integer() else field
+
+
+def read_rows(path: Path, is_data: Callable[[Sequence[str]], bool], columns: Sequence[str] = ()) -> list[Row]:
+    """The rows of a UTF-8 table, without blank lines, comments, or titles above the first row that `is_data`.
+
+    Under a header that names all the `columns`, those are taken, in that order.
+    """
     rows, titles = _rows(path), []
     for row in islice(rows, 4):
+        header = [cell.casefold() for cell in row.cells]
+        if columns and set(columns) <= set(header):
+            return [one.picked([header.index(name) for name in columns]) for one in rows if one.fields != row.fields]
         if is_data(row.fields):
             return [row, *rows]
         titles.append(row)

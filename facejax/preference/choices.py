@@ -11,7 +11,7 @@ from facejax.data.photos import PhotoIndex
 from facejax.errors import FacejaxError
 from facejax.io.images import is_image
 from facejax.io.matlab import read_matrix
-from facejax.io.tables import Row, is_count, is_number, read_rows
+from facejax.io.tables import Row, is_count, is_number, read_rows, whole
 
 Wins = Int[np.ndarray, "choices 2"]
 HEADER = "first,second,choice"
@@ -21,10 +21,8 @@ NUMBERINGS = ("from-0", "from-1", "file-names")
 
 def choice_rows(path: Path) -> list[Row]:
     if path.suffix.lower() != ".mat":
-        rows = read_rows(
-            path, lambda fields: ",".join(fields) == HEADER or is_number(fields[-1]) or is_image(Path(fields[0]))
-        )
-        return [row if len(row.fields) == 3 else row.words() for row in rows if ",".join(row.fields) != HEADER]
+        rows = read_rows(path, lambda fields: is_number(fields[-1]) or is_image(Path(fields[0])), HEADER.split(","))
+        return [row if len(row.fields) == 3 else row.words() for row in rows]
     table = read_matrix(path, 3, "ordered_data")
     return [Row(path, line, [f"{value:.12g}" for value in row]) for line, row in enumerate(table.tolist(), 1)]
 
@@ -37,7 +35,7 @@ def read_choices(path: Path, names: Sequence[str], numbering: str = "") -> Wins:
             raise row.error("expected two faces and a choice")
         if not is_number(row.fields[2]) or row.numbers(2)[0] not in (0, 1):
             raise row.error(f"the choice must be 0 for the first face or 1 for the second, not {row.fields[2]!r}")
-    if rows and all(is_count(face) for row in rows for face in row.fields[:2]):
+    if rows and all(is_count(whole(face)) for row in rows for face in row.fields[:2]):
         pairs = _numbered(rows, names, numbering or ("from-1" if path.suffix.lower() == ".mat" else ""))
     else:
         pairs = np.array([[index.by_path(row, face) for face in row.fields[:2]] for row in rows], int).reshape(-1, 2)
@@ -54,7 +52,7 @@ def _numbered(rows: list[Row], names: Sequence[str], numbering: str) -> np.ndarr
     tables = {"from-0": {i: i for i in range(len(names))}, "from-1": {i + 1: i for i in range(len(names))}}
     tables["file-names"] = by_name if len(by_name) == sum(map(is_count, stems)) else {}
     readings = {
-        way: np.array([[table.get(int(face), -1) for face in row.fields[:2]] for row in rows])
+        way: np.array([[table.get(int(whole(face)), -1) for face in row.fields[:2]] for row in rows])
         for way, table in tables.items()
         if numbering in ("", way)
     }

@@ -72,9 +72,7 @@ def differences_of(coordinates: np.ndarray, wins: Wins) -> Float[np.ndarray, "pa
 
 
 def fit_head(problem: Problem, wins: Wins, method: str = "logistic", cost: float = 0.0, seed: int = 0) -> Head:
-    """`cost` is scikit-learn's C; at 0 it is cross-validated."""
-    if method not in METHODS:
-        raise FacejaxError(f"the method is {', '.join(METHODS)} or siamese, not {method!r}")
+    """`method` is one of `METHODS`. `cost` is scikit-learn's C; at 0 it is cross-validated."""
     if method == "rbf" and len(wins) > MOST_RBF_CHOICES:
         raise FacejaxError(f"the RBF kernel takes at most {MOST_RBF_CHOICES} choices; use logistic or svm")
     differences, prior = differences_of(problem.coordinates, wins), problem.prior()

@@ -10,7 +10,7 @@ import numpy as np
 
 from facejax.errors import FacejaxError
 from facejax.io.atomic import write_text
-from facejax.io.tables import is_count
+from facejax.io.tables import is_number
 from facejax.preference.choices import HEADER, choice_rows, read_choices
 from facejax.preference.fitting import Problem
 from facejax.preference.selection import next_pair
@@ -26,9 +26,11 @@ class Session:
             raise FacejaxError(f"{path}: the name of a file of choices must end in .csv")
         if not path.exists() or not path.stat().st_size:
             write_text(path, HEADER + "\n")
-        if any(is_count(row.fields[0]) for row in choice_rows(path)):
+        self._wins, rows = read_choices(path, names), choice_rows(path)
+        if any(row.rearranged for row in rows):
+            raise FacejaxError(f"{path} has other columns than {HEADER}, which new choices have; choose another file")
+        if any(is_number(row.fields[0]) for row in rows):
             raise FacejaxError(f"{path} gives faces by number, and new choices go by name; choose another file")
-        self._wins = read_choices(path, names)
         self._show(None)
 
     def state(self) -> dict[str, Any]:

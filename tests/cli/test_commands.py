@@ -132,3 +132,15 @@ def test_offline_the_error_says_which_file_goes_where(python, orl, tmp_path):
         -1:
     ]
     assert f"put it at {tmp_path}/models/face_detection_yunet_2023mar.onnx" in error
+
+
+def test_a_second_run_compiles_nothing_whatever_the_sizes(python, lfw, tmp_path):
+    for side in (180, 333):
+        Image.open(lfw("Abel_Pacheco", 4)).resize((side, side + 20)).save(tmp_path / f"{side}.png")
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache"), "JAX_EXPLAIN_CACHE_MISSES": "1"}
+    first, second = (
+        python("-m", "facejax", "verify", lfw("Abel_Pacheco", 1), tmp_path / f"{side}.png", **cache).stderr
+        for side in (180, 333)
+    )
+    assert "COMPILATION CACHE MISS" in first
+    assert "COMPILATION CACHE MISS" not in second

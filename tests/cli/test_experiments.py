@@ -82,6 +82,21 @@ def test_fine_tuning_goes_on_from_another_run(finished_run, python, tmp_path):
     assert 0 < np.abs(after - before).max() < 1e-3
 
 
+def test_the_ablations_make_their_table(python, tmp_path):
+    small = (
+        "train.steps=10",
+        "train.batch_size=8",
+        "verifier.steps=2",
+        "verifier.batch_size=4",
+        "model.widths=4,4,4,4",
+    )
+    done = python("-m", "experiments.ablation", "--workdir", tmp_path, *(f"--config.{x}" for x in small))
+    areas = {name: row["test"]["auc"] for name, row in results(tmp_path)["ablations"].items()}
+    assert areas["softmax over the people"] == areas["unchanged"]  # Which is what the default does.
+    assert len(set(areas.values())) == 5
+    assert done.stdout.count("±") == 14
+
+
 def test_eigenfaces_agrees_with_scikit_learn(finished_run, orl):
     x = np.array(
         [[facejax.read_image(orl / f"s{p}" / f"{n}.pgm")[..., 0].ravel() for n in range(1, 11)] for p in range(1, 41)],

@@ -31,6 +31,8 @@ def pairs_in(folder, text):
         CLEAN.replace("\t1\t", " 1\t"),
         CLEAN.upper()[2:].rstrip(),
         "My pairs\nname,first,second\n" + CLEAN[2:].replace("\t", ","),
+        ",same,first,second\n"
+        + "".join(f"9,{s}.0,{NAMES[a]},{NAMES[b]}\n" for a, b, s in [(0, 1, 1), (3, 2, 1), (0, 3, 0), (2, 1, 0)]),
         "a,b,same\n"
         + "".join(f"C:\\x\\{NAMES[a]},{NAMES[b]},{s}\n" for a, b, s in [(0, 1, 1), (3, 2, 1), (0, 3, 0), (2, 1, 0)]),
     ],

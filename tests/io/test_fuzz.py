@@ -42,11 +42,11 @@ def damaged(rng, data, span=None):
     return data
 
 
-def survives(rng, path, data, read, span=None):
+def survives(rng, path, data, read, span=None, copies=COPIES):
     path.write_bytes(data)
     assert read(path)
-    refused = COPIES
-    for _ in range(COPIES):
+    refused = copies
+    for _ in range(copies):
         path.write_bytes(damaged(rng, data, span))
         try:
             assert read(path)
@@ -95,7 +95,15 @@ def test_lists(rng, tmp_path, text, read):
 def test_matlab_choices(rng, tmp_path, packed):
     file = io.BytesIO()
     scipy.io.savemat(file, {"note": "x", "ordered_data": np.array([[1.0, 6, 0], [2, 5, 1]])}, do_compression=packed)
-    survives(rng, tmp_path / "choices.mat", file.getvalue(), choices, span=1000)
+    survives(rng, tmp_path / "choices.mat", file.getvalue(), choices, span=1000, copies=COPIES // 50)
+
+
+def test_a_matlab_file_that_crashes_scipy(tmp_path):
+    scipy.io.savemat(tmp_path / "a.mat", {"x": np.ones((2, 3))})
+    data = (tmp_path / "a.mat").read_bytes()
+    (tmp_path / "a.mat").write_bytes(data[:-56] + b"\0" + data[-55:])  # The numbers' type.
+    with pytest.raises(FacejaxError, match="not a whole"):
+        choices(tmp_path / "a.mat")
 
 
 def test_vgg_weights(rng, tmp_path, narrow_vgg):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from facejax.losses import mine_triplets, triplet_loss
+from facejax.losses import mine_triplets, npair_loss, triplet_loss
 
 MARGIN, K = 0.3, 3
 CASES = [
@@ -127,3 +127,18 @@ def test_works_under_vmap(rng):
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         triplet_loss(jnp.ones((4, 2)), jnp.arange(4), **options)
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 0, 2, 1, 0, 3], [0] * 7, list(range(7))])
+def test_npair_loss_matches_loops(rng, labels):
+    x = rng.normal(size=(7, 3))
+    d = ((x[:, None] - x) ** 2).sum(-1)
+    gaps = [
+        np.array([d[a, p] - d[a, n] for n in range(7) if labels[n] != labels[a]])
+        for a, p in np.ndindex(7, 7)
+        if a != p and labels[a] == labels[p] and len(set(labels)) > 1
+    ]
+    (loss, stats), gradient = jax.value_and_grad(npair_loss, has_aux=True)(x, np.array(labels), 0.7)
+    assert loss == pytest.approx(np.mean([np.log1p(np.exp(0.7 * gap).sum()) for gap in gaps] or 0), rel=1e-5)
+    assert stats["active"] == pytest.approx(np.mean([gap.max() > 0 for gap in gaps] or 0))
+    assert np.isfinite(gradient).all()

@@ -54,3 +54,12 @@ def test_sum_over_networks_has_the_gradient_of_the_sum():
     )(params)
     assert value == 38
     assert gradient.tolist() == [0, 12, 32]
+
+
+def test_only_an_accelerator_rounds_to_half_precision(rng):
+    x, kernel = (jnp.array(rng.normal(size=shape)) for shape in ((6, 8, 8, 2), (4, 3, 3, 6)))
+    with jax.default_matmul_precision(None):
+        ours = ops.conv_pool(x, kernel)
+    error = np.abs(ours - reference_conv_pool(x, kernel)).max()
+    assert ours.dtype == np.float32
+    assert error < 1e-4 if ops.by_products() else 1e-3 < error < 0.2

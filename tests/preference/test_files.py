@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from facejax import FacejaxError
 from facejax.preference.choices import read_choices, read_ratings
 from facejax.preference.features import load_features
+from facejax.preference.session import Session
 
 NAMES = ["a.jpg", "b c.jpg", "d.jpg"]
 
@@ -24,6 +25,8 @@ def written(folder, text):
     [
         "first,second,choice\na.jpg,b c.jpg,0\nb c.jpg,d.jpg,1\n",
         '\ufeffMy choices\r\nLeft;Right;Pick\r\n\r\nA.JPG;"b c.jpg";0\r\nb c.jpg;./d.jpg;1,0',
+        "when,Choice,second,first\n9:00,0,b c.jpg,a.jpg\n,1,d.jpg,b c.jpg\n",
+        "1.0,2.00E+00,0.0\n2.0,3.0,1.0\n",
         "0 1 0\n1 2 1\n",
         "1\t2\t0\n2\t3\t1\n",
     ],
@@ -45,6 +48,12 @@ def test_choices_as_people_save_them(tmp_path, text):
 def test_doubtful_choices_name_the_line(tmp_path, text, message):
     with pytest.raises(FacejaxError, match=message):
         read_choices(written(tmp_path, text), NAMES)
+
+
+def test_rating_does_not_add_rows_under_other_columns(tmp_path):
+    path = written(tmp_path, "second,first,choice\na.jpg,d.jpg,0\n")
+    with pytest.raises(FacejaxError, match="other columns"):
+        Session(None, NAMES, path, 1)
 
 
 def test_numbers_may_be_file_names_or_settled_by_a_setting(tmp_path):

@@ -20,7 +20,7 @@ def trained_arrays(folder):
 
     # Plain descent: Adam would blow rounding noise up to a full step, and hide a wrongly scaled gradient.
     faces, config = prepare(demo_source().photos, head_crop(80, 64, precut=True)), deepid.get_config("deepid2")
-    config.model.patches, config.train.batch_size = (1, 13), 16
+    config.model.patches, config.train.batch_size, config.train.classes = (1, 13), 16, 32
     network = build_network(config.model, faces)
     task = replace(identity_task(network, faces, config.train, 2), optimizer=optax.sgd(0.01))
     state = train(task, *initial_state(network, faces, config.train, 0), folder / "deepid", 0)

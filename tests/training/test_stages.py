@@ -36,6 +36,20 @@ def test_every_parameter_of_all_27_networks_trains(demo_faces, tmp_path, preset)
         assert state.extras["margin"].min() > 0.3
 
 
+@pytest.mark.parametrize("preset", ["deepid2plus", "deepid3", "celeba"])
+def test_the_other_presets_train_every_parameter(demo_faces, tmp_path, preset):
+    config, faces = deepid.get_config(preset), demo_faces[:80]
+    config.model.update(patches=(1,), widths=(8, 8, 8, 8), features=16, patch_size=(31, 31))
+    config.train.update(batch_size=16, weight_decay=0.0, margin=0.0, lookalikes=min(20, config.train.lookalikes))
+    network = build_network(config.model, faces)
+    params, extras = initial_state(network, faces, config.train, seed=0)
+    state = train(identity_task(network, faces, config.train, 50), params, extras, tmp_path, seed=0)
+    assert unmoved(params, state.params) == []
+    first, *_, last = read_history(tmp_path)
+    for loss in ("identity_loss", "stage_loss")[: 1 + config.model.supervise]:
+        assert last[loss] < 0.7 * first[loss]
+
+
 @pytest.mark.parametrize("network_rate", [0.0, 1e-5])
 def test_the_verifier_trains_with_each_module_at_its_own_rate(finished_run, demo_faces, tmp_path, network_rate):
     model, verifier = facejax.load_model(finished_run("deepid")), Verifier(2, hidden=32)
@@ -54,9 +68,9 @@ def small_triplet_config(preset="default", **settings):
     return config
 
 
-@pytest.mark.parametrize("mining", ["all", "hard", "hardest_positives", "offline", "random"])
+@pytest.mark.parametrize("mining", ["all", "hard", "hardest_positives", "offline", "random", "npair"])
 def test_each_strategy_trains_every_parameter(demo_faces, tmp_path, mining):
-    config = small_triplet_config(mining=mining)
+    config = small_triplet_config(mining=mining, lookalikes=20 * (mining == "npair"))
     config.model.depths = (0, int(mining == "all"))
     model = new_model(config.model, demo_faces, 0)
     trained = train_embedding(model, demo_faces[:80], config, 60, tmp_path)

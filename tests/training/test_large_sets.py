@@ -1,0 +1,65 @@
+"""What training on thousands of people adds: the sampled softmax, look-alike batches and Muon."""
+
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+from hypothesis import given
+from hypothesis import strategies as st
+
+import facejax
+from facejax.data.samplers import People, sample_classes
+from facejax.training import lookalikes
+from facejax.training.loop import train
+from facejax.training.optimisers import muon
+from facejax.training.update import Task
+
+
+@given(st.lists(st.integers(0, 99), min_size=1, max_size=16), st.integers(0, 120))
+def test_sampled_classes_hold_the_batchs_own_and_none_twice(labels, limit):
+    batch = sample_classes(np.random.default_rng(0), np.array(labels), 100, limit)
+    rows = batch.get("rows", np.arange(100)).ravel()
+    assert rows[batch["labels"]].tolist() == labels
+    assert len(set(rows)) == len(rows)
+    assert not limit or len(rows) <= max(limit, 2 * len(labels))
+
+
+def test_only_the_named_rows_train_and_as_they_would_alone(tmp_path):
+    def objective(params, extras, batch, step, axis_name):
+        return jnp.sum((params["centres"] - jnp.array([[1.0], [-2.0]])) ** 2), (extras, {})
+
+    start = np.arange(20, dtype=np.float32).reshape(2, 5, 2)
+    task = Task(objective, optax.adamw(0.1, weight_decay=0.5), lambda rng, plan: {"x": np.zeros(1)}, steps=5)
+    alone = train(task, {"centres": start[:, [3, 1]]}, {}, tmp_path / "a", 0).params["centres"]
+    task = replace(task, batch=lambda rng, plan: {"rows": np.array([[3, 1]])})
+    whole = np.asarray(train(task, {"centres": start}, {}, tmp_path / "b", 0).params["centres"])
+    np.testing.assert_allclose(whole[:, [3, 1]], alone, rtol=1e-6)
+    np.testing.assert_array_equal(whole[:, [0, 2, 4]], start[:, [0, 2, 4]])
+
+
+def test_muon_steps_each_kernel_along_its_own_singular_vectors(rng):
+    gradients = {"conv": jnp.array(rng.normal(size=(2, 6, 3, 3, 4)) * [1, 2, 4, 8]), "bias": jnp.array([3.0, -0.1])}
+    optimiser = muon(1.0, steps=1)
+    changes, _ = optimiser.update(gradients, optimiser.init(gradients), gradients)
+    np.testing.assert_allclose(changes["bias"], [-1, 1], rtol=1e-4)
+    for change, gradient in zip(changes["conv"], gradients["conv"], strict=True):
+        u, _, v = np.linalg.svd(gradient.reshape(6, -1), full_matrices=False)
+        # Five Newton–Schulz steps leave singular values within about 0.3 of 1.
+        np.testing.assert_allclose(u.T @ change.reshape(6, -1) @ v.T / (0.2 * 6), -np.eye(6), rtol=0.35, atol=1e-3)
+
+
+def test_lookalikes_are_the_nearest_others(finished_run, demo_faces, rng, monkeypatch):
+    model, faces = facejax.load_model(finished_run("eigenfaces")), demo_faces[np.arange(80) // 2 * 10]
+    monkeypatch.setattr(lookalikes, "_NEAREST", 3)
+    x = replace(model, mirror=False).embed_crops(faces)[np.unique(faces.labels(), return_index=True)[1]]
+    expected = np.argsort(np.linalg.norm(x[:, None] - x, axis=2))[:, 1:4]
+    assert np.sort(lookalikes.find_lookalikes(model, faces, rng)).tolist() == np.sort(expected).tolist()
+
+
+def test_everyone_drawn_brings_three_lookalikes(rng):
+    people, families = np.arange(400) // 4, np.arange(100).reshape(25, 4)
+    table = np.array([np.setdiff1d(families[person // 4], person) for person in range(100)])
+    batch = People(people).p_by_k(rng, 8, 4, table)
+    assert len(set(batch)) == 32
+    assert np.unique(people[batch] // 4, return_counts=True)[1].tolist() == [16, 16]
