@@ -23,7 +23,7 @@ from facejax.training.scorers import train_scorer
 
 PRESETS: dict[str, dict[str, object]] = {
     "default": {},
-    "celeba": {"pairs": "view1", "model.patch_size": (39, 31), "train.steps": 1000, "train.lookalikes": 250},
+    "celeba": {"pairs": "view1", "model.patch_size": (39, 31), "train.steps": 750, "train.lookalikes": 250},
 }
 _SOFTMAX = {"train.loss": "softmax", "train.lookalikes": 0}
 CHANGES: dict[str, dict[str, object]] = {

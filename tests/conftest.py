@@ -131,6 +131,12 @@ def finished_run(python, small_command, common):
 
 
 @pytest.fixture
+def compile_quickly(monkeypatch):
+    """For child processes that take only a few small steps."""
+    monkeypatch.setenv("XLA_FLAGS", f"{os.environ.get('XLA_FLAGS', '')} --xla_backend_optimization_level=0")
+
+
+@pytest.fixture
 def rng():
     return np.random.default_rng(0)
 

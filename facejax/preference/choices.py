@@ -56,13 +56,13 @@ def _numbered(rows: list[Row], names: Sequence[str], numbering: str) -> np.ndarr
         for way, table in tables.items()
         if numbering in ("", way)
     }
-    whole = {way: pairs for way, pairs in readings.items() if pairs.min() >= 0}
-    if not whole:
+    fitting = {way: pairs for way, pairs in readings.items() if pairs.min() >= 0}
+    if not fitting:
         row = rows[max(int(np.argmin(pairs.min(1))) for pairs in readings.values())]
         raise row.error(f"{' or '.join(row.fields[:2])} is not the number of one of the {len(names)} photographs")
-    if len({pairs.tobytes() for pairs in whole.values()}) > 1:
-        raise rows[0].error(f"face numbers could be read as {' or as '.join(whole)}; set `numbering` to one of these")
-    return next(iter(whole.values()))
+    if len({pairs.tobytes() for pairs in fitting.values()}) > 1:
+        raise rows[0].error(f"face numbers could be read as {' or as '.join(fitting)}; set `numbering` to one of these")
+    return next(iter(fitting.values()))
 
 
 def read_ratings(path: Path, names: Sequence[str]) -> Float[np.ndarray, "raters faces"]:

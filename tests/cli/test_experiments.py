@@ -82,7 +82,7 @@ def test_fine_tuning_goes_on_from_another_run(finished_run, python, tmp_path):
     assert 0 < np.abs(after - before).max() < 1e-3
 
 
-def test_the_ablations_make_their_table(python, tmp_path):
+def test_the_ablations_make_their_table(python, tmp_path, compile_quickly):
     small = (
         "train.steps=10",
         "train.batch_size=8",

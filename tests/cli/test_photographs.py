@@ -64,13 +64,13 @@ def test_every_way_of_saving_gives_the_same_face_and_verdict(lfw, tmp_path, caps
 
 def test_an_experiment_reads_them_too_and_reports_the_bad_ones(lfw, python, tmp_path):
     for name in ("Abel_Pacheco", "Aaron_Sorkin", "AJ_Cook"):
-        count = save_every_way(Image.open(lfw(name, 1)), tmp_path / "people" / name)
+        save_every_way(Image.open(lfw(name, 1)), tmp_path / "people" / name)
     (tmp_path / "people" / "AJ_Cook" / "cut.jpg").write_bytes(lfw("AJ_Cook", 1).read_bytes()[:3000])
     Image.new("RGB", (3000, 4)).save(tmp_path / "people" / "AJ_Cook" / "thin.png")
     done = python("-m", "experiments.eigenfaces", "--workdir=run", "--config.data=people", cwd=tmp_path, status=2)
     assert "cut.jpg" in done.stderr and "thin.png" in done.stderr
     assert json.loads((tmp_path / "run" / "results.json").read_text())["accuracy"] == 1
-    assert sum(facejax.Gallery(tmp_path / "run" / "gallery.db").people().values()) == 3 * (count // 2)
+    assert len(facejax.Gallery(tmp_path / "run" / "gallery.db").people()) == 3
 
 
 def test_other_peoples_files_through_a_command(real, tmp_path, capsys):

@@ -50,7 +50,7 @@ def test_muon_steps_each_kernel_along_its_own_singular_vectors(rng):
 
 
 def test_lookalikes_are_the_nearest_others(finished_run, demo_faces, rng, monkeypatch):
-    model, faces = facejax.load_model(finished_run("eigenfaces")), demo_faces[np.arange(80) // 2 * 10]
+    model, faces = facejax.load_model(finished_run("deepid")), demo_faces[np.arange(80) // 2 * 10]
     monkeypatch.setattr(lookalikes, "_NEAREST", 3)
     x = replace(model, mirror=False).embed_crops(faces)[np.unique(faces.labels(), return_index=True)[1]]
     expected = np.argsort(np.linalg.norm(x[:, None] - x, axis=2))[:, 1:4]

@@ -18,9 +18,9 @@ pytestmark = pytest.mark.skipif(
     not socket.gethostbyname(socket.gethostname()).startswith("127."), reason="the host name is not a loopback address"
 )
 # A low rate keeps Adam from growing rounding errors, which differ with the number of devices, into another run.
-COMMON = ["train.steps=40", "train.learning_rate=0.001", "train.classes=16", "checkpoint_seconds=0"]
+COMMON = ["train.steps=40", "train.learning_rate=0.001", "train.classes=16", "checkpoint_seconds=0", "crop=40,32"]
 SETTINGS = {
-    "deepid": ["model.patches=1", "train.batch_size=8", "train.similarity_weight=0.05", "verifier.steps=2"],
+    "deepid": ["model.patches=1", "model.widths=4,4,4,4", "train.batch_size=8", "train.similarity_weight=0.05", "verifier.steps=2"],
     "triplet": ["model.widths=8,8", "train.people=4", "train.photographs=2", "pair_head.steps=2"],
 }
 STAGE = {"deepid": "patches", "triplet": "embedding"}
@@ -31,7 +31,7 @@ def command(name, folder):
 
 
 @pytest.fixture
-def start(tmp_path):
+def start(tmp_path, compile_quickly):
     """Start two processes. The second has a folder of its own, as on a machine that shares no disk."""
     started = []
 
