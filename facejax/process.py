@@ -22,6 +22,12 @@ def _reuse_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
+def release_memory() -> None:
+    """Hand back what `speed_up` keeps, before work that needs blocks of other sizes."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _cache_compilations() -> None:
     import jax
 

@@ -36,23 +36,24 @@ class VGG(nn.Module):
         self, image: Float[Array, "height width 3"], layers: Sequence[str]
     ) -> dict[str, Float[Array, "h w c"]]:
         x, found = (image - jnp.array(self.mean)) / jnp.array(self.deviation), {}
+        linear = x
         for name in layer_names(self.blocks):
             if name.endswith("_1") and name != "relu1_1":
-                height, width = x.shape[0] // 2, x.shape[1] // 2
-                squares = x[: 2 * height, : 2 * width].reshape(height, 2, width, 2, -1)
-                x = max_pool(squares, (1, 3)) if self.pooling == "max" else squares.mean((1, 3))
-            x = nn.relu(
-                _Conv(
-                    self.widths[int(name[4]) - 1],
-                    self.padding if name == "relu1_1" else "zeros",
-                    name=name.replace("relu", "conv"),
-                )(x)
-            )
+                # Max pooling commutes with the ReLU. Done first, it leaves a quarter as much to keep for the gradient.
+                x = nn.relu(max_pool(_squares(linear), (1, 3))) if self.pooling == "max" else _squares(x).mean((1, 3))
+            padding = self.padding if name == "relu1_1" else "zeros"
+            linear = _Conv(self.widths[int(name[4]) - 1], padding, name=name.replace("relu", "conv"))(x)
+            x = nn.relu(linear)
             if name in layers:
                 found[name] = x
             if len(found) == len(set(layers)):
                 break
         return found
+
+
+def _squares(x: Array) -> Array:
+    height, width = x.shape[0] // 2, x.shape[1] // 2
+    return x[: 2 * height, : 2 * width].reshape(height, 2, width, 2, -1)
 
 
 class _Conv(nn.Module):

@@ -16,6 +16,7 @@ from facejax.io import checkpoints
 from facejax.io.images import ImageLike, Pixels, as_list, read_image
 from facejax.models.vgg import VGG
 from facejax.ops.conv import XLA_CONVOLUTIONS
+from facejax.process import release_memory
 from facejax.progress import progress
 from facejax.style import optimisers
 from facejax.style.job import Job, resized
@@ -66,6 +67,8 @@ def stylize(
 
     def save() -> None:
         if folder:
+            jax.block_until_ready(search)
+            release_memory()
             description = {"job": job.fingerprint, "scale": scale, "history": history}
             checkpoints.save_step(folder, len(history), (start, search), description)
 
@@ -80,6 +83,8 @@ def stylize(
             targets = make_targets(
                 network, variables, resized(job.content, shape), job.styles_at(shape), job.blend, options
             )
+            jax.block_until_ready(targets)
+            release_memory()
             while not (outcome := _outcome(history, max(shape), shape == job.shapes[-1], options)):
                 (loss, terms), gradient = _evaluate(
                     network, options.tv_power, options.optimiser, variables, targets, start, search.point

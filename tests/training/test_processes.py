@@ -20,7 +20,13 @@ pytestmark = pytest.mark.skipif(
 # A low rate keeps Adam from growing rounding errors, which differ with the number of devices, into another run.
 COMMON = ["train.steps=40", "train.learning_rate=0.001", "train.classes=16", "checkpoint_seconds=0", "crop=40,32"]
 SETTINGS = {
-    "deepid": ["model.patches=1", "model.widths=4,4,4,4", "train.batch_size=8", "train.similarity_weight=0.05", "verifier.steps=2"],
+    "deepid": [
+        "model.patches=1",
+        "model.widths=4,4,4,4",
+        "train.batch_size=8",
+        "train.similarity_weight=0.05",
+        "verifier.steps=2",
+    ],
     "triplet": ["model.widths=8,8", "train.people=4", "train.photographs=2", "pair_head.steps=2"],
 }
 STAGE = {"deepid": "patches", "triplet": "embedding"}
