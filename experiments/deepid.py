@@ -3,8 +3,9 @@
     python -m experiments.deepid                                    the demo faces
     python -m experiments.deepid --config.data=lfw                  LFW View 1
     python -m experiments.deepid --config.data=photos               a folder with a subfolder for each person
+    python -m experiments.deepid --preset celeba --config.data=CELEBA       97.10% on LFW View 2; an hour on one core
 
-The same command resumes an interrupted run. docs/results.md has run times and accuracies.
+The same command resumes an interrupted run. docs/results.md has the other run times and accuracies.
 """
 
 from ml_collections import ConfigDict
@@ -39,6 +40,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "train.optimiser": "muon",
         "train.weight_decay": 0.07,
         "train.augmentation": 0.6,
+        "verifier.steps": 600,
     },
     "deepid2": {"train.similarity_weight": 0.05},
     "deepid2plus": {**_SUPERVISED, "model.widths": (128, 128, 128, 128)},
