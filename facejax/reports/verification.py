@@ -40,7 +40,7 @@ def verification_page(title: str, split: Split, assessment: Assessment) -> Page:
     worst = np.r_[np.resize(order[same][::-1], 6), np.resize(order[~same], 6)]
     images = [np.hstack(list(split.test.pixels(pair))) for pair in split.pairs.indices[worst]]
     names = [
-        "\n".join(name.rpartition(".")[0][-26:] or name for name in split.test.names[pair])
+        "\n".join(name.rpartition(".")[0][-21:] or name for name in split.test.names[pair])
         for pair in split.pairs.indices[worst]
     ]
     captions = [f"{name}\n{distance:.3g}" for name, distance in zip(names, distances[chosen][worst], strict=True)]

@@ -13,7 +13,7 @@ from jaxtyping import Array
 
 from facejax.ops.distances import matmul
 
-_HISTORY_BYTES = 1 << 30
+_HISTORY_BYTES = 1 << 29
 _CHROMA = 0.65
 
 
