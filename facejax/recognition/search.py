@@ -20,7 +20,8 @@ def nearest(
         least = least[: -(-(len(stored) - columns.start) // RUN)]
         bound = np.minimum(distances[rows], least.min(0) + error) + error
         candidates = np.argwhere(least <= bound)
-        for found in np.array_split(candidates, range(512, len(candidates), 512)) if len(candidates) else ():
+        for start in range(0, len(candidates), 512):
+            found = candidates[start : start + 512]
             asking = rows.start + found[:, 1]
             members = np.minimum(columns.start + RUN * found[:, :1] + np.arange(RUN), len(stored) - 1)
             exact = model.distances(probes[asking, None], stored[members])
