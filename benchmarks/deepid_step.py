@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from benchmarks.pytorch import DEVICE, LAYOUTS, finish, our_step, random_faces, tensor
+from benchmarks.pytorch import DEVICE, WAYS, finish, full_precision, our_step, random_faces, tensor
 from benchmarks.timing import compare
 from experiments.deepid import get_config
 from facejax.detection.align import head_crop
@@ -47,7 +47,7 @@ class TorchPatchNetwork(nn.Module):
         return F.cross_entropy(24 * (cosines - 0.25 * F.one_hot(labels, PEOPLE)), labels)
 
 
-def torch_step(params, boxes, batch, layout):
+def torch_step(params, boxes, batch, layout, mixed):
     networks = nn.ModuleList(TorchPatchNetwork(jax.tree.map(lambda x, i=i: x[i], params)) for i in range(len(boxes)))
     networks = networks.to(DEVICE, memory_format=layout)
     optimizer = torch.optim.AdamW(networks.parameters(), fused=True)
@@ -59,7 +59,9 @@ def torch_step(params, boxes, batch, layout):
         x = (x - x.mean((1, 2, 3), keepdim=True)) / (x.std((1, 2, 3), keepdim=True) + 8)
         optimizer.zero_grad()
         for network, (x1, y1, x2, y2) in zip(networks, windows, strict=True):
-            network(F.interpolate(x[:, :, y1:y2, x1:x2], (31, 31), mode="bilinear"), labels).backward()
+            with torch.autocast(DEVICE, torch.bfloat16, mixed):
+                loss = network(F.interpolate(x[:, :, y1:y2, x1:x2], (31, 31), mode="bilinear"), labels)
+            loss.backward()
         optimizer.step()
         finish()
 
@@ -77,8 +79,9 @@ def check_agreement(network, params, extras, theirs, labels):
 
     with jax.default_matmul_precision("highest"):
         value, gradient = jax.jit(jax.value_and_grad(loss))(first)
-    expected = theirs(tensor(patches).permute(3, 0, 1, 2), tensor(labels).long())
-    expected.backward()
+    with full_precision():
+        expected = theirs(tensor(patches).permute(3, 0, 1, 2), tensor(labels).long())
+        expected.backward()
     np.testing.assert_allclose(value, expected.item(), rtol=1e-4)
     np.testing.assert_allclose(gradient["network"]["conv1"], theirs.conv1.grad.permute(0, 2, 3, 1).cpu(), atol=5e-3)
 
@@ -88,8 +91,8 @@ def main():
     network = build_network(config.model, faces)
     params, extras = initial_state(network, faces, config.train, 0)
     (ours, batch), peers = our_step(identity_task(network, faces, config.train, 1000), params, extras), {}
-    for name, layout in LAYOUTS.items():
-        networks, peers[name] = torch_step(params, network.boxes, batch, layout)
+    for name, way in WAYS.items():
+        networks, peers[name] = torch_step(params, network.boxes, batch, *way)
         check_agreement(network, params, extras, networks[0], batch["labels"])
     compare("DeepID step, 27 networks on 64 faces", ours, peers, round_seconds=1)
 

@@ -1,5 +1,6 @@
 """What the training benchmarks share: our step as the loop runs it, and the ways to run PyTorch's."""
 
+import jax
 import numpy as np
 import torch
 
@@ -8,7 +9,16 @@ from facejax.training.devices import Devices
 from facejax.training.update import State
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-LAYOUTS = {"PyTorch": torch.contiguous_format, "PyTorch, channels last": torch.channels_last}
+# Each is a memory format, and whether to use mixed precision, as facejax does on a GPU.
+WAYS = {"PyTorch": (torch.contiguous_format, False), "PyTorch, channels last": (torch.channels_last, False)}
+if DEVICE == "cuda":
+    WAYS |= {f"{name}, bfloat16": (layout, True) for name, (layout, _) in WAYS.items()}
+torch.backends.cudnn.benchmark = True
+
+
+def full_precision():
+    """For comparing results. On a GPU, PyTorch's convolutions otherwise round to TF32."""
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
 
 
 def tensor(array):
@@ -37,5 +47,6 @@ def our_step(task, params, extras):
         state, metrics = update(state, pixels)
         return metrics
 
-    pixels = {**batch, "faces": batch["faces"].pixels()}
-    return step, pixels
+    drawn = {**batch, "faces": batch["faces"].pixels()}
+    pixels = jax.device_put(drawn)  # As the peer's are.
+    return step, drawn

@@ -10,7 +10,7 @@ from pytorch_metric_learning import distances, losses
 from torch import nn
 from torch.nn import functional as F
 
-from benchmarks.pytorch import DEVICE, LAYOUTS, finish, our_step, random_faces, tensor
+from benchmarks.pytorch import DEVICE, WAYS, finish, full_precision, our_step, random_faces, tensor
 from benchmarks.timing import compare
 from experiments.triplet import get_config
 from facejax.detection.align import head_crop
@@ -35,7 +35,7 @@ def torch_network(params):
     return nn.Sequential(*layers, nn.Flatten(), dense, nn.BatchNorm1d(len(weight)))
 
 
-def torch_step(network, batch, size, layout):
+def torch_step(network, batch, size, layout, mixed):
     network = network.to(DEVICE, memory_format=layout)
     optimizer = torch.optim.AdamW(network.parameters(), fused=True)
     loss = losses.TripletMarginLoss(0.2, distance=distances.LpDistance(power=2))
@@ -45,7 +45,9 @@ def torch_step(network, batch, size, layout):
         x = faces.float().contiguous(memory_format=layout)
         x = (x - x.mean((1, 2, 3), keepdim=True)) / (x.std((1, 2, 3), keepdim=True) + 8)
         optimizer.zero_grad()
-        value = loss(network(F.interpolate(x, size, mode="bilinear", antialias=True)), labels)
+        with torch.autocast(DEVICE, torch.bfloat16, mixed):
+            embeddings = network(F.interpolate(x, size, mode="bilinear", antialias=True))
+        value = loss(embeddings.float(), labels)
         value.backward()
         optimizer.step()
         finish()
@@ -63,9 +65,13 @@ def race(people, photographs):
     with jax.default_matmul_precision("highest"):
         embeddings, _ = model.network.apply(variables, np.float32(batch["faces"]), True, mutable="batch_stats")
     peers = {}
-    for name, layout in LAYOUTS.items():
-        peers[name] = torch_step(torch_network(variables["params"]), batch, model.network.size, layout)
-        np.testing.assert_allclose(triplet_loss(embeddings, batch["labels"], "all")[0], peers[name]().item(), rtol=2e-3)
+    for name, (layout, mixed) in WAYS.items():
+        peers[name] = torch_step(torch_network(variables["params"]), batch, model.network.size, layout, mixed)
+        with full_precision():
+            expected = peers[name]().item()
+        np.testing.assert_allclose(
+            triplet_loss(embeddings, batch["labels"], "all")[0], expected, 0.02 if mixed else 0.002
+        )
     compare(f"Triplet step, batch {people * photographs}", ours, peers, rounds=5, round_seconds=0.5)
 
 

@@ -86,7 +86,8 @@ def get_config(preset: str = "default") -> ConfigDict:
             "offline_every": 50,
             "offline_people": 150,
             "warm_start": 0.5,  # The share of the steps that use a margin softmax instead.
-            "classes": 1024,  # Its softmax covers a sample of this many people at each step. 0: all.
+            "identity_weight": 0.0,  # After that, the softmax is added to the triplet loss with this weight.
+            "classes": 1024,  # The softmax covers a sample of this many people at each step. 0: all.
             "optimiser": "adamw",  # Or muon.
             "learning_rate": 0.01,
             "weight_decay": 0.7,

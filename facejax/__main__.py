@@ -1,4 +1,4 @@
-from facejax.cli.main import main
+from facejax.cli.main import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    run()

@@ -1,16 +1,22 @@
 """The `facejax` command's arguments. Nothing heavy is imported until one of them runs."""
 
 import argparse
+import gc
+import os
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 from importlib import import_module, metadata
 from pathlib import Path
+from typing import NoReturn
 
 from facejax.cli.guard import Parser, guarded, reader
 from facejax.style.settings import PRESETS, Settings
 
 _SUBJECT = "Among several faces the clear subject counts; a photograph without one is refused."
 _MODULES = {"stylize": "style", "rate": "preference", "rank": "preference", "average": "preference"}
+_YOUNG_OBJECTS = 50_000  # Between two searches for cycles. At the usual 700, they are a fifth of start-up.
 _PATHS = "photographs, or folders of them"
 _DATA = "a folder with a subfolder for each person, `demo`, `lfw`, `lfw:PATH` or `tfds:NAME`"
 
@@ -181,3 +187,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return getattr(module, arguments.command)(arguments) or 0
 
     return guarded(work)
+
+
+def run() -> NoReturn:
+    """`main` as a whole process, without half a second that Python would spend on JAX's objects."""
+    gc.set_threshold(_YOUNG_OBJECTS)
+    status = main()
+    with suppress(OSError):  # The status says so already.
+        sys.stdout.flush()
+    os._exit(status)  # Every file is closed by now.

@@ -51,8 +51,7 @@ def held_out(faces: FaceSet, share: float, seed: int, least: int = 2) -> Bool[np
     if len(candidates) < count + 2:
         raise FacejaxError(
             f"too few people: of {len(candidates)} with two photographs or more, {count} are to be held out "
-            "and two must "
-            "remain. Training needs eight such people in all, or six who are not tested on"
+            "and two must remain. Training needs eight such people in all, or six who are not tested on"
         )
     return np.isin(faces.people, np.random.default_rng(seed).choice(candidates, count, replace=False))
 

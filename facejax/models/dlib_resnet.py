@@ -4,11 +4,13 @@ from typing import ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float
 
 _MEAN_RGB = (122.782, 117.001, 104.298)
 _WIDTHS = (32,) * 3 + (64,) * 4 + (128,) * 3 + (256,) * 4
 _HALVING = (3, 7, 10, 13)
+_LAYOUTS = ("NHWC", "HWIO", "NHWC")
 
 
 class DlibResNet(nn.Module):
@@ -22,14 +24,24 @@ class DlibResNet(nn.Module):
     @nn.compact
     def run(self, faces: Array) -> tuple[Array, list[Array]]:
         """The embedding, and what each block adds to its input."""
+
+        def conv(x: Array, number: int, width: int, halve: bool = False) -> Array:
+            def new() -> dict[str, Array]:
+                shape = (*((3, 3) if number else (7, 7)), x.shape[-1], width)
+                return {"kernel": nn.initializers.lecun_normal()(self.make_rng(), shape), "bias": jnp.zeros(width)}
+
+            # `nn.Conv` traces its initialisers at every use, which would add a tenth to the time of `facejax verify`.
+            layer = self.variable("params", f"conv{number}", new).value
+            stride, padding = ((2, 2), "VALID") if halve else ((1, 1), "SAME")
+            y = lax.conv_general_dilated(x, layer["kernel"], stride, padding, dimension_numbers=_LAYOUTS)
+            return y + layer["bias"]
+
         added = []
-        x = (faces - jnp.array(_MEAN_RGB)) / 256
-        x = nn.Conv(32, (7, 7), strides=2, padding="VALID", name="conv0")(x)
+        x = conv((faces - jnp.array(_MEAN_RGB)) / 256, 0, 32, halve=True)
         x = nn.relu(nn.max_pool(x, (3, 3), strides=(2, 2)))
         for block, width in enumerate(_WIDTHS):
             halve = block in _HALVING
-            y = nn.Conv(width, (3, 3), 2 if halve else 1, "VALID" if halve else "SAME", name=f"conv{2 * block + 1}")(x)
-            y = nn.Conv(width, (3, 3), name=f"conv{2 * block + 2}")(nn.relu(y))
+            y = conv(nn.relu(conv(x, 2 * block + 1, width, halve)), 2 * block + 2, width)
             added.append(y)
             x = nn.relu(_padded_sum(nn.avg_pool(x, (2, 2), strides=(2, 2)) if halve else x, y))
         return nn.Dense(128, use_bias=False, name="dense")(x.mean((1, 2))), added
@@ -51,6 +63,6 @@ class DlibLayers(DlibResNet):
 
 def _padded_sum(a: Array, b: Array) -> Array:
     """Add as dlib does: the smaller operand is extended with zeros along every axis."""
-    shape = [max(sizes) for sizes in zip(a.shape, b.shape, strict=True)]
-    a, b = (jnp.pad(x, [(0, full - size) for full, size in zip(shape, x.shape, strict=True)]) for x in (a, b))
+    shape = tuple(map(max, a.shape, b.shape))
+    a, b = (lax.pad(x, 0.0, [(0, full - size, 0) for full, size in zip(shape, x.shape, strict=True)]) for x in (a, b))
     return a + b

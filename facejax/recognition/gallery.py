@@ -3,10 +3,9 @@
 import os
 import unicodedata
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -103,10 +102,6 @@ class Gallery:
         """`identify` for many photographs, in order. A bad one yields its error and stops nothing."""
         self._file.header()  # Refuse a missing gallery before any work is done.
         results = sight(as_list(images), self.model, aligned=aligned, everyone=True)
-        with ThreadPoolExecutor(1) as pool:  # A large gallery loads while the network warms up.
-            pool.submit(self._faces)
-            first = list(islice(results, 1))
-        results = chain(first, results)
         while chunk := list(islice(results, 128)):
             vectors = [one.embeddings for one in chunk if isinstance(one, Sighting)]
             matches = iter(self.search(np.concatenate(vectors), false_accept_rate) if vectors else ())

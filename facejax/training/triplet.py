@@ -76,6 +76,7 @@ def embedding_task(model: Embedder, faces: FaceSet, config: ConfigDict, steps: i
     """
     settings, labels, people = config.train, faces.labels(), People(faces.people)
     warm_steps, offline = int(settings.warm_start * steps), settings.mining == "offline"
+    classifies = warm_steps or settings.identity_weight
     fresh = not config.init  # A trained model keeps its batch statistics, which a few new people would only spoil.
 
     def lookalikes(rng: np.random.Generator, state: State) -> np.ndarray:
@@ -94,7 +95,7 @@ def embedding_task(model: Embedder, faces: FaceSet, config: ConfigDict, steps: i
             chosen = plan[rng.integers(len(plan), size=settings.people * settings.photographs // 3)].ravel()
         else:
             chosen = people.p_by_k(rng, settings.people, settings.photographs, plan if settings.lookalikes else None)
-        limit = settings.classes if warm_steps else 0
+        limit = settings.classes if classifies else 0
         return {"faces": faces[chosen], **sample_classes(rng, labels[chosen], len(people.counts), limit)}
 
     def mined_loss(embeddings: Array, batch: Batch, axis_name: str | None) -> tuple[Array, Metrics]:
@@ -116,16 +117,16 @@ def embedding_task(model: Embedder, faces: FaceSet, config: ConfigDict, steps: i
         )
         loss, metrics = mined_loss(unit(features), batch, axis_name)
         metrics["triplet_loss"] = loss
-        if warm_steps:
-            margin = 0.25 * jnp.minimum(1, 2 * step / warm_steps)
+        if classifies:
+            margin = 0.25 * jnp.minimum(1, 2 * step / (warm_steps or steps / 2))
             softmax, _ = identity_loss(features, params["centres"], batch["labels"], margin=margin)
             # Scaled to the triplet loss's size, so that Adam's step length carries over.
-            loss = jnp.where(step < warm_steps, softmax / 24, loss)
+            loss = jnp.where(step < warm_steps, softmax / 24, loss + settings.identity_weight * softmax)
         return loss, ({**extras, **changed}, metrics)
 
     extras = dict(model.variables["network"])
     params = {"network": extras.pop("params")}
-    if warm_steps:
+    if classifies:
         params["centres"] = (
             jax.random.normal(jax.random.key(config.seed), (len(people.counts), model.size)) / model.size**0.5
         )
@@ -143,7 +144,6 @@ def diagnose_collapse(history: list[Metrics]) -> str | None:
         return None
     return (
         f"the embeddings collapsed to one point (mean squared distance {history[-1]['spread']:.1e}), so the loss is "
-        f"stuck at {history[-1]['triplet_loss']:.3f}. When negatives are nearer than positives, shrinking "
-        "every distance "
-        "lowers the loss. Use semihard mining, a warm start or a lower learning rate"
+        f"stuck at {history[-1]['triplet_loss']:.3f}. When negatives are nearer than positives, shrinking every "
+        "distance lowers the loss. Use semihard mining, a warm start or a lower learning rate"
     )

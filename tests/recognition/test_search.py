@@ -11,7 +11,7 @@ from facejax.recognition.search import nearest
 
 
 @pytest.mark.parametrize("scorer", [Cosine(), Euclidean()], ids=["cosine", "euclidean"])
-@given(st.sampled_from([1, 17, 8200]), st.sampled_from([1, 40]), st.sampled_from([0.003, 1.0]))
+@given(st.sampled_from([1, 17, 8400]), st.sampled_from([1, 130]), st.sampled_from([0.003, 1.0]))
 def test_the_nearest_is_exact_even_where_rounding_hides_it(scorer, count, probes, spread):
     x = 1 + spread * np.random.default_rng(count).normal(size=(count + probes, 16))
     x = (x / np.linalg.norm(x, axis=1, keepdims=True)).astype(np.float32)
