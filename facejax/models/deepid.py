@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from facejax.models.layers import Normalise, kernel
-from facejax.ops.conv import Maps, blurred, conv, conv_pool, local_conv, map_networks, padded, pool
+from facejax.ops.conv import Maps, blurred, conv, conv_pool, local_conv, padded, pool
 from facejax.ops.distances import unit
+from facejax.ops.lowering import map_networks
 from facejax.ops.patches import Box, cut, standardise
 
 

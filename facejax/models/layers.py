@@ -3,7 +3,7 @@
 import flax.linen as nn
 from jaxtyping import Array
 
-from facejax.ops.conv import reshaped
+from facejax.ops.lowering import reshaped
 
 
 def kernel(module: nn.Module, name: str, places: tuple[int, ...], outputs: int, side: int, inputs: int) -> Array:

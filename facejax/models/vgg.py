@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from facejax.ops import winograd
-from facejax.ops.conv import by_products, max_pool
+from facejax.ops.conv import max_pool
+from facejax.ops.lowering import by_products
 
 BLOCKS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
 _WIDTHS = (64, 128, 256, 512, 512)

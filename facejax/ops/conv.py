@@ -4,64 +4,18 @@ XLA's CPU convolution is several times slower than a matrix product on maps this
 a loop. With the batch last, a window is a few long copies, and a layer is one product. Accelerators get XLA's own.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from facejax.ops.lowering import by_products, product, reshaped
+from facejax.ops.tiles import conv_tiles
+
 Maps = Float[Array, "channel height width batch"]
 Kernel = Float[Array, "out side side channel"]
-# For `jit`, around networks that use `lax.conv`. XLA's default library for it on a CPU takes a second to set up, and
-# then runs at half the speed of the one that it replaced.
-XLA_CONVOLUTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT"}
+_WIDE = 24  # With fewer channels, transforming tiles costs as much as it saves.
 _CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))
-
-
-def by_products() -> bool:
-    """The one place that chooses between the CPU's lowering and an accelerator's."""
-    return jax.default_backend() == "cpu"
-
-
-def compiler_options() -> dict[str, str]:
-    """For `jit`. XLA otherwise drops this file's barriers before it fuses loops, and a step takes a fifth longer."""
-    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if by_products() else {}
-
-
-def map_networks(function: Callable[[Any], Any], stacked: Any) -> Any:
-    """Apply `function` along the leading axis: in turn on a CPU, where one network fits the cache; else at once."""
-    return lax.map(function, stacked) if by_products() else jax.vmap(function)(stacked)
-
-
-def sum_over_networks(loss: Callable[[Any, Any], tuple[Array, Any]], params: Any, inputs: Any) -> tuple[Array, Any]:
-    """The sum of `loss(params[i], inputs[i])` over independent networks, and their stacked second results.
-
-    It is differentiable in `params` alone. Each gradient is taken right after its own forward pass, so activations
-    are still in the cache, and only one network's are ever held.
-    """
-    values = lax.stop_gradient(params)
-    (losses, extras), gradients = map_networks(lambda x: jax.value_and_grad(loss, has_aux=True)(*x), (values, inputs))
-    return _with_gradient(params, losses.sum(), gradients), extras
-
-
-@jax.custom_vjp
-def _with_gradient(params: Any, value: Array, gradients: Any) -> Array:
-    return value
-
-
-_with_gradient.defvjp(
-    lambda params, value, gradients: (value, gradients),
-    lambda gradients, scale: (jax.tree.map(lambda gradient: scale * gradient, gradients), None, None),
-)
-
-
-def reshaped(x: Array, *shape: int) -> Array:
-    """`x.reshape`, kept out of the loops on either side: on a CPU, XLA cannot vectorise a loop that holds one."""
-    if not by_products():
-        return x.reshape(shape)
-    return lax.optimization_barrier(lax.optimization_barrier(x).reshape(shape))
 
 
 def windows(x: Maps, side: int, stride: int = 1) -> Float[Array, "window rows columns batch"]:
@@ -87,23 +41,14 @@ def conv(x: Maps, kernel: Kernel, stride: int = 1) -> Maps:
         return lax.conv_general_dilated(x, kernel, (stride, stride), "VALID", dimension_numbers=layouts).astype(
             jnp.float32
         )
+    if stride == 1 and _by_tiles(kernel):
+        rows, across = (size - 2 for size in x.shape[1:3])
+        tiles = conv_tiles(jnp.pad(x, ((0, 0), (0, rows % 2), (0, across % 2), (0, 0))), kernel)
+        y = jnp.stack([jnp.stack(row, 3) for row in tiles], 2)
+        return reshaped(y, len(kernel), rows + rows % 2, across + across % 2, -1)[:, :rows, :across]
     columns = windows(lax.optimization_barrier(x), kernel.shape[1], stride)
-    y = _product(kernel.reshape(len(kernel), -1), columns.reshape(len(columns), -1))
+    y = product(kernel.reshape(len(kernel), -1), columns.reshape(len(columns), -1))
     return reshaped(y, -1, *columns.shape[1:])
-
-
-@jax.custom_vjp
-def _product(weights: Array, columns: Array) -> Array:
-    return weights @ columns
-
-
-def _product_backward(saved: tuple[Array, Array], g: Array) -> tuple[Array, Array]:
-    weights, columns = saved
-    # Left alone, XLA folds this small transpose into the product, which then misses the fast kernel.
-    return lax.optimization_barrier(columns @ g.T).T, lax.optimization_barrier(weights.T) @ g
-
-
-_product.defvjp(lambda weights, columns: (weights @ columns, (weights, columns)), _product_backward)
 
 
 def conv_pool(x: Maps, kernel: Kernel) -> Maps:
@@ -115,7 +60,13 @@ def conv_pool(x: Maps, kernel: Kernel) -> Maps:
         # One window a pixel wider serves all four places under the pool, which copies a third as much.
         shifted = jnp.concatenate([jnp.pad(kernel, ((0, 0), (i, 1 - i), (j, 1 - j), (0, 0))) for i, j in _CORNERS])
         return max_pool(reshaped(conv(x, shifted, stride=2), 2, 2, outputs, rows, columns, -1), (0, 1))
+    if _by_tiles(kernel):  # A tile is just what one pool covers.
+        return max_pool(jnp.array(conv_tiles(x, kernel)), (0, 1))
     return pool(conv(x, kernel))
+
+
+def _by_tiles(kernel: Kernel) -> bool:
+    return by_products() and kernel.shape[1] == 3 and kernel.shape[3] >= _WIDE
 
 
 def local_conv(x: Maps, kernels: Float[Array, "rows columns out side side channel"], pooled: bool = False) -> Maps:

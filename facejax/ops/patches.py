@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from facejax.ops.conv import Maps, reshaped
+from facejax.ops.conv import Maps
+from facejax.ops.lowering import reshaped
 
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2, in pixel centres.
 POSITIONS = ("face", "eyes", "nose band", "mouth", "left eye", "right eye", "nose", "left mouth", "right mouth")

@@ -21,7 +21,7 @@ from facejax.data.samplers import People
 from facejax.detection.align import Crop
 from facejax.errors import FacejaxError
 from facejax.models.scorers import Cosine, Scorer
-from facejax.ops.conv import XLA_CONVOLUTIONS
+from facejax.ops.lowering import XLA_CONVOLUTIONS
 from facejax.progress import track
 from facejax.recognition.calibration import Calibration, calibration_from
 

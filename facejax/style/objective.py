@@ -10,7 +10,7 @@ from facejax.errors import FacejaxError
 from facejax.io.vgg_weights import read_timm, timm_file
 from facejax.losses.style import content_loss, gram_matrix, layer_style_loss, total_variation
 from facejax.models.vgg import BLOCKS, VGG, frozen, layer_names, widths_of
-from facejax.ops.conv import XLA_CONVOLUTIONS
+from facejax.ops.lowering import XLA_CONVOLUTIONS
 from facejax.style.settings import Settings
 
 Picture = Float[Array, "height width 3"]  # From 0 to 1.

@@ -15,7 +15,7 @@ from facejax.interrupts import deferred_interrupt
 from facejax.io import checkpoints
 from facejax.io.images import ImageLike, Pixels, as_list, read_image
 from facejax.models.vgg import VGG
-from facejax.ops.conv import XLA_CONVOLUTIONS
+from facejax.ops.lowering import XLA_CONVOLUTIONS
 from facejax.process import release_memory
 from facejax.progress import progress
 from facejax.style import optimisers

@@ -19,8 +19,8 @@ from facejax.losses.triplet import npair_loss
 from facejax.models.deepid import DeepID
 from facejax.ops.augment import augment
 from facejax.ops.collectives import gather
-from facejax.ops.conv import sum_over_networks
 from facejax.ops.distances import unit
+from facejax.ops.lowering import sum_over_networks
 from facejax.ops.patches import PATCH_NAMES, cut, deepid_boxes, standardise
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.metrics import fold_accuracies

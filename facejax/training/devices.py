@@ -14,7 +14,7 @@ from jax.experimental import multihost_utils
 from facejax.data.faceset import FaceSet
 from facejax.data.photos import digest
 from facejax.errors import FacejaxError, TrainingError
-from facejax.ops.conv import compiler_options
+from facejax.ops.lowering import compiler_options
 
 AXIS = "devices"
 _PATIENCE = 24 * 3600  # Seconds. The others wait while the first process evaluates and writes the report.

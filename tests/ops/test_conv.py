@@ -5,11 +5,12 @@ import pytest
 from flax import linen as nn
 
 from facejax.ops import conv as ops
+from facejax.ops.lowering import by_products, sum_over_networks
 
 
-@pytest.fixture(params=[True, False], ids=["cpu lowering", "accelerator lowering"], autouse=True)
+@pytest.fixture(params=["cpu", "gpu"], autouse=True)
 def lowering(request, monkeypatch):
-    monkeypatch.setattr(ops, "by_products", lambda: request.param)
+    monkeypatch.setattr(jax, "default_backend", lambda: request.param)
 
 
 def reference_conv_pool(x, kernel):
@@ -17,7 +18,7 @@ def reference_conv_pool(x, kernel):
     return nn.max_pool(y.transpose(0, 2, 3, 1), (2, 2), (2, 2)).transpose(3, 1, 2, 0)
 
 
-@pytest.mark.parametrize(("channels", "height", "width", "side"), [(3, 13, 11, 4), (6, 9, 8, 3)])
+@pytest.mark.parametrize(("channels", "height", "width", "side"), [(3, 13, 11, 4), (6, 9, 8, 3), (24, 11, 8, 3)])
 def test_conv_pool_and_its_gradients_match_xla(rng, channels, height, width, side):
     x, kernel = rng.normal(size=(channels, height, width, 3)), rng.normal(size=(5, side, side, channels))
     x[:, :6, :6] = 1  # A flat region makes ties under the pool, whose gradient must count once.
@@ -31,6 +32,24 @@ def test_conv_pool_and_its_gradients_match_xla(rng, channels, height, width, sid
         for ours, expected in zip(
             *(jax.jit(outputs, static_argnums=0)(f) for f in (ops.conv_pool, reference_conv_pool)), strict=True
         ):
+            np.testing.assert_allclose(ours, expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("size", [(7, 6), (4, 5)])
+def test_a_wide_conv_and_its_gradients_match_xla_at_odd_and_even_sizes(rng, size):
+    x, kernel = (jnp.array(rng.normal(size=shape)) for shape in ((24, *size, 2), (5, 3, 3, 24)))
+
+    def reference(x, kernel):
+        return jax.lax.conv(x.transpose(3, 0, 1, 2), kernel.transpose(0, 3, 1, 2), (1, 1), "VALID").transpose(
+            1, 2, 3, 0
+        )
+
+    def outputs(function):
+        value, pull = jax.vjp(function, x, kernel)
+        return value, *pull(jnp.cos(jnp.arange(value.size)).reshape(value.shape))
+
+    with jax.default_matmul_precision("highest"):
+        for ours, expected in zip(jax.jit(lambda: outputs(ops.conv))(), outputs(reference), strict=True):
             np.testing.assert_allclose(ours, expected, atol=2e-4)
 
 
@@ -49,9 +68,9 @@ def test_local_conv_uses_each_regions_own_kernel(rng, span):
 
 def test_sum_over_networks_has_the_gradient_of_the_sum():
     params, inputs = jnp.arange(3.0), jnp.array([2.0, 3.0, 4.0])
-    value, gradient = jax.value_and_grad(
-        lambda p: 2 * ops.sum_over_networks(lambda p, x: (p * p * x, x), p, inputs)[0]
-    )(params)
+    value, gradient = jax.value_and_grad(lambda p: 2 * sum_over_networks(lambda p, x: (p * p * x, x), p, inputs)[0])(
+        params
+    )
     assert value == 38
     assert gradient.tolist() == [0, 12, 32]
 
@@ -62,4 +81,4 @@ def test_only_an_accelerator_rounds_to_half_precision(rng):
         ours = ops.conv_pool(x, kernel)
     error = np.abs(ours - reference_conv_pool(x, kernel)).max()
     assert ours.dtype == np.float32
-    assert error < 1e-4 if ops.by_products() else 1e-3 < error < 0.2
+    assert error < 1e-4 if by_products() else 1e-3 < error < 0.2
