@@ -2,6 +2,9 @@
 
 import ctypes
 import platform
+import re
+import warnings
+from typing import Any
 
 from facejax.home import home
 
@@ -36,3 +39,14 @@ def _cache_compilations() -> None:
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    show_others = warnings.showwarning
+
+    def show(message: Warning | str, *arguments: Any, **options: Any) -> None:
+        """A kill or a full disk can cut a program short. JAX would compile it anew for ever, and only warn."""
+        if damaged := re.match(r"Error \w+ persistent compilation cache entry for '(\w+)'", str(message)):
+            for program in folder.glob(f"{damaged[1]}-*"):
+                program.unlink(missing_ok=True)
+        else:
+            show_others(message, *arguments, **options)
+
+    warnings.showwarning = show

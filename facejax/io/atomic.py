@@ -1,5 +1,6 @@
 """Writing files so that a crash, a full disk or a second process never leaves half of one."""
 
+import errno
 import json
 import os
 import tempfile
@@ -19,10 +20,15 @@ def staged(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
         draft = Path(folder) / path.name
-        yield draft
-        for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
-            with file.open("r+b") as written:
-                os.fsync(written.fileno())
+        try:
+            yield draft
+            for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+                with file.open("r+b") as written:
+                    os.fsync(written.fileno())
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                error.filename = str(path)  # A failed write does not say which disk is full.
+            raise
         draft.replace(path)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from facejax.errors import FacejaxError
 from facejax.io.atomic import staged, write_json
 
 FORMAT = 1
+_OVERHEAD = 1 << 14  # Bytes that Orbax may write about an array.
 
 
 def save(folder: Path, tree: Any, description: dict[str, Any], overwrite: bool = False) -> None:
@@ -24,10 +26,18 @@ def save(folder: Path, tree: Any, description: dict[str, Any], overwrite: bool =
         describe(folder)  # Refuses to delete anything that is not ours.
     with staged(folder.absolute()) as draft, _checkpointer() as checkpointer:
         write_json(draft / "facejax.json", {"format": FORMAT, **description})
-        checkpointer.save(draft / "arrays", jax.tree.map(np.asarray, tree))
+        tree = jax.tree.map(np.asarray, tree)
+        _check_room(draft, sum(leaf.nbytes + _OVERHEAD for leaf in jax.tree.leaves(tree)))
+        checkpointer.save(draft / "arrays", tree)
         checkpointer.wait_until_finished()
         if replacing:
             folder.rename(draft.with_name(".replaced"))  # Goes with the draft's folder, once the new one is in place.
+
+
+def _check_room(folder: Path, size: int) -> None:
+    """Orbax answers a full disk or quota with pages of tracebacks from its threads. This raises one `OSError`."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        file.write(bytes(size))
 
 
 def _checkpointer() -> Any:

@@ -1,5 +1,6 @@
 """DeepID's patch networks (Sun, Wang and Tang, CVPR 2014)."""
 
+from dataclasses import fields
 from typing import Any
 
 import flax.linen as nn
@@ -14,8 +15,8 @@ from facejax.ops.lowering import map_networks
 from facejax.ops.patches import Box, cut, standardise
 
 
-class PatchNetwork(nn.Module):
-    """Two shared convolutions, one shared within 2 × 2 regions, one unshared, and a dense layer on the last two.
+class _Layers(nn.Module):
+    """What a patch network is made of.
 
     With `batch_norm=False` it is the paper's network. Otherwise each layer is normalised and the last has no ReLU.
     `supervise` gives the first three stages a dense layer each, for a loss of its own (DeepID2+). `deep` stacks two
@@ -28,6 +29,10 @@ class PatchNetwork(nn.Module):
     batch_norm: bool = True
     supervise: bool = False
     deep: bool = False
+
+
+class PatchNetwork(_Layers):
+    """Two shared convolutions, one shared within 2 × 2 regions, one unshared, and a dense layer on the last two."""
 
     def __call__(self, x: Maps, train: bool = False, axis_name: str | None = None) -> Float[Array, "batch features"]:
         return self.heads(x, train, axis_name)[0]
@@ -79,24 +84,17 @@ class PatchNetwork(nn.Module):
         return [deepid, dense("head1", pool(pool(stages[0]))), dense("head2", pool(stages[1])), dense("head3", pool3)]
 
 
-class DeepID(nn.Module):
+class DeepID(_Layers):
     """One `PatchNetwork` for each box. Their variables are stacked, so that all of them are one compiled loop."""
 
-    boxes: tuple[Box, ...]
+    boxes: tuple[Box, ...] = ()
     patch_size: tuple[int, int] = (31, 31)
     grey: bool = False
-    widths: tuple[int, ...] = (20, 40, 60, 80)
-    features: int = 160
-    skip: bool = True
-    batch_norm: bool = True
-    supervise: bool = False
-    deep: bool = False
 
     @nn.nowrap
     def patch_network(self) -> PatchNetwork:
-        return PatchNetwork(
-            self.widths, self.features, self.skip, self.batch_norm, self.supervise, self.deep, parent=None
-        )
+        settings = {field.name: getattr(self, field.name) for field in fields(_Layers)}
+        return PatchNetwork(**settings | {"parent": None, "name": None})
 
     @nn.compact
     def __call__(

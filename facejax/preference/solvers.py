@@ -39,9 +39,8 @@ def logistic(differences: Differences, costs: PerPair, offsets: PerPair) -> Floa
         values = jnp.sum(tried**2, 1) / 2 + jnp.sum(
             costs * preference_loss(logits - lengths[:, None] * matmul(differences, step)), 1
         )
-        best = jnp.argmax(
-            values <= values.min() * (1 + 1e-6)
-        )  # The longest step that rounding cannot tell from the best.
+        # The longest step that rounding cannot tell from the best.
+        best = jnp.argmax(values <= values.min() * (1 + 1e-6))
         return tried[best], jnp.vdot(gradient, step) > 1e-6 * values[best], count + 1
 
     start = (jnp.zeros(differences.shape[1]), jnp.array(True), jnp.array(0))

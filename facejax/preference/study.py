@@ -111,9 +111,8 @@ class Study:
 
         cut = 4 * len(wins) // 5
         won, shown = (np.bincount(faces.ravel(), minlength=len(usable)) for faces in (wins[:cut, 0], wins[:cut]))
-        result["pair_split"] = accuracy(
-            wins[:cut], wins[cut:], config.cost or 30.0
-        )  # Seen faces want little restraint.
+        # Seen faces want little restraint.
+        result["pair_split"] = accuracy(wins[:cut], wins[cut:], config.cost or 30.0)
         result["win_rate_baseline"] = _accuracy(np.subtract, (won + 0.5) / (shown + 1), wins[cut:])
         result["curve"] = {size: accuracy(wins[:size], test) for size in CURVE if size < len(wins) and config.curve}
         if config.active and taste.scores is not None:

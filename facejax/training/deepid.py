@@ -42,7 +42,7 @@ def build_network(config: ConfigDict, faces: FaceSet) -> DeepID:
     boxes = deepid_boxes(faces.crop.landmarks)
     settings = config.to_dict()
     settings["grey"] |= faces.is_grey()
-    return DeepID(tuple(boxes[patch] for patch in settings.pop("patches")), **settings)
+    return DeepID(boxes=tuple(boxes[patch] for patch in settings.pop("patches")), **settings)
 
 
 def check_settings(config: ConfigDict) -> None:
