@@ -10,6 +10,7 @@ from facejax.errors import FacejaxError, PhotoError, TrainingError
 
 if TYPE_CHECKING:
     from facejax import losses
+    from facejax.detection.yunet import detect
     from facejax.io.images import read_image
     from facejax.preference.ranker import load_ranker, rank
     from facejax.preference.server import rating_server
@@ -17,13 +18,14 @@ if TYPE_CHECKING:
     from facejax.recognition.embedder import Embedder
     from facejax.recognition.evaluation import calibrate, evaluate, evaluate_identification
     from facejax.recognition.gallery import Gallery
-    from facejax.recognition.photos import detect, embed, verify
+    from facejax.recognition.photos import embed, verify
     from facejax.recognition.reconstruction import reconstruct
     from facejax.recognition.store import load_model, save_model
     from facejax.reports.annotate import annotate
     from facejax.style.transfer import stylize
 
 _MODULES = {
+    "detection.yunet": ["detect"],
     "io.images": ["read_image"],
     "preference.ranker": ["load_ranker", "rank"],
     "preference.server": ["rating_server"],
@@ -31,7 +33,7 @@ _MODULES = {
     "recognition.embedder": ["Embedder"],
     "recognition.evaluation": ["calibrate", "evaluate", "evaluate_identification"],
     "recognition.gallery": ["Gallery"],
-    "recognition.photos": ["detect", "embed", "verify"],
+    "recognition.photos": ["embed", "verify"],
     "recognition.reconstruction": ["reconstruct"],
     "recognition.store": ["load_model", "save_model"],
     "reports.annotate": ["annotate"],

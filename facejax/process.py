@@ -1,6 +1,7 @@
 """Settings of the whole process, which entry points make. A library should not make them for its callers."""
 
 import ctypes
+import os
 import platform
 import re
 import warnings
@@ -13,6 +14,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 def speed_up() -> None:
     """Keep compiled programs between processes, and freed memory between steps. Call it before other work."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or one process takes most of a GPU for itself.
     _reuse_memory()
     _cache_compilations()
 

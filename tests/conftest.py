@@ -59,7 +59,7 @@ def private_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FACEJAX_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("HF_HUB_OFFLINE", "1")
-        patch.setenv("PYTHONPATH", str(ROOT))
+        patch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
         weights = f"face_recognition_models/models/{DLIB_RESNET.name}"
         shutil.copy(metadata.distribution("face_recognition_models").locate_file(weights), home("models"))
         if REAL:

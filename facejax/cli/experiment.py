@@ -9,6 +9,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from facejax.cli.guard import Parser, guarded, reader
+from facejax.process import speed_up
 from facejax.training import devices
 from facejax.training.run import Run, flatten, open_run
 
@@ -47,6 +48,7 @@ def main(
     folder = arguments.workdir or Path("runs") / f"{name}-{settings}"
 
     def work() -> int:
+        speed_up()
         if distributed and (arguments.coordinator or arguments.processes or arguments.process):
             devices.join(arguments.coordinator or "", arguments.processes, arguments.process)
         with open_run(folder, config) as run:

@@ -2,7 +2,6 @@
 
 import dataclasses
 from argparse import Namespace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +9,12 @@ import numpy as np
 
 import facejax
 from facejax.cli.guard import complain
-from facejax.cli.output import each, emit, note_crowd
-from facejax.data.deepid_export import write_lists
-from facejax.data.sources import open_source
+from facejax.cli.output import draw, each, emit, note_crowd, rounded, where
 from facejax.errors import FacejaxError
 from facejax.io.atomic import staged
 from facejax.io.images import ImageLike, check_output, describe, expand_folders, write_image
-from facejax.io.parallel import map_photos
 from facejax.progress import note
 from facejax.recognition.photos import Sighting, sight
-
-
-def detect(arguments: Namespace) -> int:
-    def show(path: ImageLike, faces: list[Any]) -> None:
-        found = [
-            {"box": _rounded(f.box), "landmarks": _rounded(f.landmarks), "score": round(f.score, 3)} for f in faces
-        ]
-        lines = [f"{describe(path)}: face at {_where(face.box)}, score {face.score:.2f}" for face in faces]
-        emit(
-            arguments, {"path": describe(path), "faces": found}, "\n".join(lines) or f"{describe(path)}: no face found"
-        )
-        _draw(arguments.draw, path, faces)
-
-    paths = expand_folders(arguments.paths)
-    return each(paths, map_photos(facejax.detect, paths), show)
 
 
 def embed(arguments: Namespace) -> int:
@@ -83,10 +64,10 @@ def enroll(arguments: Namespace) -> int:
 
 def identify(arguments: Namespace) -> int:
     def show(path: ImageLike, matches: list[Any]) -> None:
-        found = [{"name": match.name, "distance": match.distance, "box": _rounded(match.box)} for match in matches]
-        lines = [f"{describe(path)}: {match.name or 'unknown'} at {_where(match.box)}" for match in matches]
+        found = [{"name": match.name, "distance": match.distance, "box": rounded(match.box)} for match in matches]
+        lines = [f"{describe(path)}: {match.name or 'unknown'} at {where(match.box)}" for match in matches]
         emit(arguments, {"path": describe(path), "faces": found}, "\n".join(lines))
-        _draw(arguments.draw, path, matches)
+        draw(arguments.draw, path, matches)
 
     gallery, paths = facejax.Gallery(arguments.gallery, arguments.model), expand_folders(arguments.paths)
     return each(
@@ -94,15 +75,6 @@ def identify(arguments: Namespace) -> int:
         gallery.identify_each(paths, aligned=arguments.aligned, false_accept_rate=arguments.false_accept_rate),
         show,
     )
-
-
-def people(arguments: Namespace) -> None:
-    for name, photos in facejax.Gallery(arguments.gallery).people().items():
-        emit(arguments, {"name": name, "photos": photos}, f"{photos:6} {name}")
-
-
-def forget(arguments: Namespace) -> None:
-    print(f"Forgot {arguments.name} ({facejax.Gallery(arguments.gallery).forget(arguments.name)} photographs)")
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -134,25 +106,3 @@ def reconstruct(arguments: Namespace) -> None:
     )
     write_image(output, pixels)
     print(output)
-
-
-def lists(arguments: Namespace) -> None:
-    pairs = {"train": arguments.train, "valid": arguments.valid, "test": arguments.test}
-    for path in write_lists(open_source(arguments.data), arguments.output, pairs):
-        print(path)
-
-
-def _draw(folder: Path | None, path: ImageLike, faces: list[Any]) -> None:
-    """Write a marked-up copy under a name that is still free, so that no photograph is ever overwritten."""
-    if folder:
-        stem = Path(describe(path)).stem
-        names = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.jpg" for number in count(1))
-        write_image(next(name for name in names if not name.exists()), np.asarray(facejax.annotate(path, faces)))
-
-
-def _rounded(values: Any) -> list[Any]:
-    return np.round(values, 1).tolist()
-
-
-def _where(box: Any) -> str:
-    return "({:.0f}, {:.0f})–({:.0f}, {:.0f})".format(*box)

@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 
 from facejax.errors import FacejaxError
 from facejax.io.tables import is_number
-from facejax.process import speed_up
 from facejax.progress import LEFT_OUT
 
 
@@ -27,7 +26,6 @@ def complain(problem: object) -> None:
 def guarded(work: Callable[[], int]) -> int:
     """The exit status of `work`. A failure that the user can act on becomes one line and status 2."""
     try:
-        speed_up()
         left_out: set[str] = set()
         LEFT_OUT.set(left_out)
         status = work()

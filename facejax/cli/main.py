@@ -12,10 +12,15 @@ from pathlib import Path
 from typing import NoReturn
 
 from facejax.cli.guard import Parser, guarded, reader
+from facejax.process import speed_up
 from facejax.style.settings import PRESETS, Settings
 
 _SUBJECT = "Among several faces the clear subject counts; a photograph without one is refused."
-_MODULES = {"stylize": "style", "rate": "preference", "rank": "preference", "average": "preference"}
+_MODULES = {
+    **dict.fromkeys(("detect", "people", "forget", "lists"), "plain"),
+    **dict.fromkeys(("rate", "rank", "average"), "preference"),
+    "stylize": "style",
+}
 _YOUNG_OBJECTS = 50_000  # Between two searches for cycles. At the usual 700, they are a fifth of start-up.
 _PATHS = "photographs, or folders of them"
 _DATA = "a folder with a subfolder for each person, `demo`, `lfw`, `lfw:PATH` or `tfds:NAME`"
@@ -183,8 +188,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
 
     def work() -> int:
-        module = import_module(f"facejax.cli.{_MODULES.get(arguments.command, 'faces')}")
-        return getattr(module, arguments.command)(arguments) or 0
+        module = _MODULES.get(arguments.command, "faces")
+        if module != "plain":
+            speed_up()
+        return getattr(import_module(f"facejax.cli.{module}"), arguments.command)(arguments) or 0
 
     return guarded(work)
 

@@ -1,13 +1,18 @@
-"""Printing results and problems."""
+"""Showing results and problems."""
 
 import json
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
+import facejax
 from facejax.cli.guard import complain
 from facejax.errors import PhotoError
-from facejax.io.images import ImageLike
+from facejax.io.images import ImageLike, describe, write_image
 from facejax.progress import note, track
 
 T = TypeVar("T")
@@ -32,3 +37,19 @@ def emit(arguments: Namespace, record: dict[str, Any], text: str) -> None:
 def note_crowd(path: str, faces: int) -> None:
     if faces > 1:
         note(f"{path}: {faces} faces; used the subject")
+
+
+def draw(folder: Path | None, path: ImageLike, faces: list[Any]) -> None:
+    """Write a marked-up copy under a name that is still free, so that no photograph is ever overwritten."""
+    if folder:
+        stem = Path(describe(path)).stem
+        names = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.jpg" for number in count(1))
+        write_image(next(name for name in names if not name.exists()), np.asarray(facejax.annotate(path, faces)))
+
+
+def rounded(values: Any) -> list[Any]:
+    return np.round(values, 1).tolist()
+
+
+def where(box: Any) -> str:
+    return "({:.0f}, {:.0f})–({:.0f}, {:.0f})".format(*box)

@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from facejax.detection.align import mean_face, resize, similarity, warp
 from facejax.io.downloads import Download, fetch
-from facejax.io.images import Pixels
+from facejax.io.images import ImageLike, Pixels, read_image
 
 YUNET = Download(
     "face_detection_yunet_2023mar.onnx",
@@ -104,6 +104,11 @@ class Detector:
         networks[purpose].setInputSize(padded.shape[1::-1])
         rows = networks[purpose].detect(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR))[1]
         return np.empty((0, 15)) if rows is None else rows.astype(float)
+
+
+def detect(image: ImageLike) -> list[Face]:
+    """Every face in a photograph, largest first, in the upright image's pixels."""
+    return shared_detector()(read_image(image))
 
 
 def shared_detector() -> Detector:

@@ -1,7 +1,6 @@
 """Enrolling people, and naming the faces in a photograph."""
 
 import os
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,7 +16,7 @@ from facejax.io.images import ImageLike, Images, as_list, describe, path_of
 from facejax.progress import track
 from facejax.recognition.calibration import FALSE_ACCEPT_RATE
 from facejax.recognition.embedder import Embedder
-from facejax.recognition.gallery_file import Entry, GalleryFile, Header
+from facejax.recognition.gallery_file import Entry, GalleryFile, Header, clean_name
 from facejax.recognition.photos import Sighting, sight
 from facejax.recognition.search import nearest
 from facejax.recognition.store import ModelLike, load_model
@@ -42,7 +41,7 @@ class Gallery:
     """People and their embeddings in one SQLite file. Without `model`, it uses the one that it was made with."""
 
     def __init__(self, path: str | os.PathLike[str], model: ModelLike = None) -> None:
-        self._file, self._given = GalleryFile(Path(path).expanduser()), model
+        self._file, self._given = GalleryFile(Path(path)), model
         self._loaded: tuple[Header | None, list[str], np.ndarray] = (None, [], np.empty((0, 0)))
 
     @cached_property
@@ -64,7 +63,7 @@ class Gallery:
         Every usable photograph is stored. Then any others raise `PhotoError` or, unless `strict`, are listed.
         """
         named = [(image, name) for image in as_list(images)] if name is not None else _named_by_folder(images)
-        names, report = [_clean(name) for _, name in named], Enrolment()
+        names, report = [clean_name(name) for _, name in named], Enrolment()
         sightings = track(sight([image for image, _ in named], self.model, aligned=aligned), "Enrolling", len(named))
         results = zip(names, sightings, strict=True)
         while chunk := list(islice(results, 128)):
@@ -85,7 +84,7 @@ class Gallery:
     def add_embeddings(self, names: Sequence[str], embeddings: Float[np.ndarray, "n d"]) -> None:
         """Store embeddings that this gallery's model made."""
         rows = self._checked(embeddings)
-        self._add([Entry(_clean(name), digest(row), None, row) for name, row in zip(names, rows, strict=True)])
+        self._add([Entry(clean_name(name), digest(row), None, row) for name, row in zip(names, rows, strict=True)])
 
     def identify(
         self, image: ImageLike, *, aligned: bool = False, false_accept_rate: float = FALSE_ACCEPT_RATE
@@ -134,10 +133,8 @@ class Gallery:
 
     def forget(self, name: str) -> int:
         """Erase a person from the file, and return how many photographs that was."""
-        removed, self._loaded = self._file.remove(_clean(name)), (None, [], np.empty((0, 0)))
-        if not removed:
-            raise FacejaxError(f"{self._file.path} has nobody called {name!r}")
-        return removed
+        self._loaded = (None, [], np.empty((0, 0)))
+        return self._file.remove(name)
 
     def _add(self, entries: list[Entry]) -> list[str | None]:
         return self._file.add(entries, self.model.name, self.model.fingerprint) if entries else []
@@ -157,13 +154,6 @@ class Gallery:
         if self.model.scorer.unit_length and not np.allclose(np.einsum("nd,nd->n", rows, rows), 1, atol=1e-3):
             raise FacejaxError("this model's embeddings have length 1, and these do not")
         return rows
-
-
-def _clean(name: str) -> str:
-    name = unicodedata.normalize("NFC", name).strip()
-    if not name or any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
-        raise FacejaxError(f"{name!r} cannot be a name: it is empty, or holds control characters")
-    return name
 
 
 def _named_by_folder(folders: Images) -> list[tuple[ImageLike, str]]:

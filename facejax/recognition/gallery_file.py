@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,7 +41,7 @@ class GalleryFile:
     """Every method is one transaction on its own connection, so threads and processes may share the file."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path = path.expanduser()
 
     @contextmanager
     def _open(self, mode: Literal["read", "write"] = "read") -> Iterator[sqlite3.Connection]:
@@ -116,11 +117,12 @@ class GalleryFile:
 
     def remove(self, name: str) -> int:
         with self._open("write") as database:
-            removed = database.execute("DELETE FROM faces WHERE name = ?", (name,)).rowcount
+            removed = database.execute("DELETE FROM faces WHERE name = ?", (clean_name(name),)).rowcount
+            if not removed:
+                raise FacejaxError(f"{self.path} has nobody called {name!r}")
             database.execute("UPDATE model SET revision = random()")
             database.commit()
-            if removed:
-                database.execute("VACUUM")  # Rebuilds the file, without stray copies from earlier page splits.
+            database.execute("VACUUM")  # Rebuilds the file, without stray copies from earlier page splits.
         return removed
 
     def load(self) -> tuple[list[str], np.ndarray]:
@@ -136,6 +138,13 @@ class GalleryFile:
                 vectors[len(names) : len(names) + len(block)] = values
                 names += [row[0] for row in block]
         return names, vectors
+
+
+def clean_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name).strip()
+    if not name or any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+        raise FacejaxError(f"{name!r} cannot be a name: it is empty, or holds control characters")
+    return name
 
 
 def _header(database: sqlite3.Connection) -> Header | None:

@@ -1,4 +1,4 @@
-"""From whole photographs to faces, embeddings and verdicts."""
+"""From whole photographs to embeddings and verdicts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from facejax.data.faceset import cut_without_detector
 from facejax.data.photos import digest
 from facejax.detection.align import align
 from facejax.detection.subject import subject
-from facejax.detection.yunet import Face, shared_detector
+from facejax.detection.yunet import shared_detector
 from facejax.errors import PhotoError
 from facejax.io.images import ImageLike, Images, as_list, describe, path_of, read_image
 from facejax.io.parallel import map_photos
@@ -41,11 +41,6 @@ class Verdict:
 
     def __bool__(self) -> bool:
         return self.same
-
-
-def detect(image: ImageLike) -> list[Face]:
-    """Every face in a photograph, largest first, in the upright image's pixels."""
-    return shared_detector()(read_image(image))
 
 
 def embed(images: Images, model: ModelLike = None, *, aligned: bool = False) -> Float[np.ndarray, "*n d"]:

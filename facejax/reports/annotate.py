@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 from importlib import metadata
+from typing import TYPE_CHECKING
 
 from PIL import Image, ImageDraw, ImageFont
 
 from facejax.detection.yunet import Face
 from facejax.io.images import ImageLike, read_image
-from facejax.recognition.gallery import Match
+
+if TYPE_CHECKING:  # `facejax detect` does without JAX.
+    from facejax.recognition.gallery import Match
 
 _KNOWN, _UNKNOWN = (0, 140, 70), (200, 60, 30)
 
 
-def annotate(image: ImageLike, faces: Iterable[Face | Match]) -> Image.Image:
+def annotate(image: ImageLike, faces: Iterable["Face | Match"]) -> Image.Image:
     """An upright copy of the photograph with the results of `detect` or `Gallery.identify` on it."""
     picture = Image.fromarray(read_image(image))
     draw = ImageDraw.Draw(picture)

@@ -38,8 +38,14 @@ def test_every_command_has_help_with_an_example_that_parses():
         assert parser.parse_args(command.epilog.removeprefix("example: facejax ").split()).command == name
 
 
-def test_help_does_not_import_jax(python):
-    assert python("-c", "import sys, facejax.cli.main; print('jax' in sys.modules)").stdout == "False\n"
+def test_help_and_the_plain_commands_do_not_import_jax(python):
+    assert (
+        python(
+            "-c",
+            "import sys, facejax.cli.main, facejax.cli.plain; facejax.detect, facejax.annotate; print('jax' in sys.modules)",
+        ).stdout
+        == "False\n"
+    )
 
 
 def test_verify_exit_statuses(run, lfw, couple):

@@ -1,0 +1,40 @@
+"""The commands that run no network of ours, and so need not wait for JAX."""
+
+from argparse import Namespace
+from typing import Any
+
+import facejax
+from facejax.cli.output import draw, each, emit, rounded, where
+from facejax.data.deepid_export import write_lists
+from facejax.data.sources import open_source
+from facejax.io.images import ImageLike, describe, expand_folders
+from facejax.io.parallel import map_photos
+from facejax.recognition.gallery_file import GalleryFile
+
+
+def detect(arguments: Namespace) -> int:
+    def show(path: ImageLike, faces: list[Any]) -> None:
+        found = [{"box": rounded(f.box), "landmarks": rounded(f.landmarks), "score": round(f.score, 3)} for f in faces]
+        lines = [f"{describe(path)}: face at {where(face.box)}, score {face.score:.2f}" for face in faces]
+        emit(
+            arguments, {"path": describe(path), "faces": found}, "\n".join(lines) or f"{describe(path)}: no face found"
+        )
+        draw(arguments.draw, path, faces)
+
+    paths = expand_folders(arguments.paths)
+    return each(paths, map_photos(facejax.detect, paths), show)
+
+
+def people(arguments: Namespace) -> None:
+    for name, photos in GalleryFile(arguments.gallery).people().items():
+        emit(arguments, {"name": name, "photos": photos}, f"{photos:6} {name}")
+
+
+def forget(arguments: Namespace) -> None:
+    print(f"Forgot {arguments.name} ({GalleryFile(arguments.gallery).remove(arguments.name)} photographs)")
+
+
+def lists(arguments: Namespace) -> None:
+    pairs = {"train": arguments.train, "valid": arguments.valid, "test": arguments.test}
+    for path in write_lists(open_source(arguments.data), arguments.output, pairs):
+        print(path)
