@@ -49,13 +49,13 @@ def fetch_from_hub(repository: str, name: str) -> Path:
     path = home("models") / repository.partition("/")[2] / name
     if path.is_file():
         return path
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
 
     if isinstance(cached := try_to_load_from_cache(repository, name), str):
         return Path(cached)
     note(f"Downloading {name} from hf:{repository}")
     try:
-        return Path(hf_hub_download(repository, name))
+        return _download_from_hub(repository, name)
     except Exception as error:
         raise _unavailable(name, f"hf:{repository}", path, error) from error
 
@@ -65,11 +65,16 @@ def _unavailable(name: str, source: str, path: Path, error: Exception) -> Faceja
     return FacejaxError(f"cannot download {name} ({type(error).__name__}); get it from {address} and put it at {path}")
 
 
+def _download_from_hub(repository: str, name: str, folder: Path | None = None) -> Path:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+
+    get_hf_file_metadata(hf_hub_url(repository, name))  # Offline, this fails at once; the download would retry.
+    return Path(hf_hub_download(repository, name, local_dir=folder))
+
+
 def _download(download: Download, target: Path) -> None:
     if download.source.startswith("hf:"):
-        from huggingface_hub import hf_hub_download
-
-        hf_hub_download(download.source.removeprefix("hf:"), download.name, local_dir=target.parent)
+        _download_from_hub(download.source.removeprefix("hf:"), download.name, target.parent)
         return
     import pooch
 

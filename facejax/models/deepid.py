@@ -93,8 +93,8 @@ class DeepID(_Layers):
 
     @nn.nowrap
     def patch_network(self) -> PatchNetwork:
-        settings = {field.name: getattr(self, field.name) for field in fields(_Layers)}
-        return PatchNetwork(**settings | {"parent": None, "name": None})
+        settings = {field.name: getattr(self, field.name) for field in fields(_Layers) if field.name != "parent"}
+        return PatchNetwork(**settings, parent=None)
 
     @nn.compact
     def __call__(

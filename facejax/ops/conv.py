@@ -15,6 +15,7 @@ from facejax.ops.tiles import conv_tiles
 Maps = Float[Array, "channel height width batch"]
 Kernel = Float[Array, "out side side channel"]
 _WIDE = 24  # With fewer channels, transforming tiles costs as much as it saves.
+_LARGE = 1 << 25  # Numbers in a layer's input, times its width. Below this, tiles do not repay their compiling.
 _CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))
 
 
@@ -41,7 +42,7 @@ def conv(x: Maps, kernel: Kernel, stride: int = 1) -> Maps:
         return lax.conv_general_dilated(x, kernel, (stride, stride), "VALID", dimension_numbers=layouts).astype(
             jnp.float32
         )
-    if stride == 1 and _by_tiles(kernel):
+    if stride == 1 and _by_tiles(x, kernel):
         rows, across = (size - 2 for size in x.shape[1:3])
         tiles = conv_tiles(jnp.pad(x, ((0, 0), (0, rows % 2), (0, across % 2), (0, 0))), kernel)
         y = jnp.stack([jnp.stack(row, 3) for row in tiles], 2)
@@ -60,13 +61,13 @@ def conv_pool(x: Maps, kernel: Kernel) -> Maps:
         # One window a pixel wider serves all four places under the pool, which copies a third as much.
         shifted = jnp.concatenate([jnp.pad(kernel, ((0, 0), (i, 1 - i), (j, 1 - j), (0, 0))) for i, j in _CORNERS])
         return max_pool(reshaped(conv(x, shifted, stride=2), 2, 2, outputs, rows, columns, -1), (0, 1))
-    if _by_tiles(kernel):  # A tile is just what one pool covers.
+    if _by_tiles(x, kernel):  # A tile is just what one pool covers.
         return max_pool(jnp.array(conv_tiles(x, kernel)), (0, 1))
     return pool(conv(x, kernel))
 
 
-def _by_tiles(kernel: Kernel) -> bool:
-    return by_products() and kernel.shape[1] == 3 and kernel.shape[3] >= _WIDE
+def _by_tiles(x: Maps, kernel: Kernel) -> bool:
+    return by_products() and kernel.shape[1] == 3 and len(x) >= _WIDE and x.size * len(kernel) >= _LARGE
 
 
 def local_conv(x: Maps, kernels: Float[Array, "rows columns out side side channel"], pooled: bool = False) -> Maps:

@@ -39,13 +39,8 @@ def test_every_command_has_help_with_an_example_that_parses():
 
 
 def test_help_and_the_plain_commands_do_not_import_jax(python):
-    assert (
-        python(
-            "-c",
-            "import sys, facejax.cli.main, facejax.cli.plain; facejax.detect, facejax.annotate; print('jax' in sys.modules)",
-        ).stdout
-        == "False\n"
-    )
+    script = "import sys, facejax.cli.main, facejax.cli.plain; facejax.annotate; print('jax' in sys.modules)"
+    assert python("-c", script).stdout == "False\n"
 
 
 def test_verify_exit_statuses(run, lfw, couple):

@@ -1,5 +1,6 @@
 import bz2
 import hashlib
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -65,6 +66,11 @@ def test_a_download_from_the_hub(server, tmp_path, python):
     python("-c", script, "w.dat", SHA256, "hf:makers/net", **hub)
     assert [path.read_bytes() for path in (tmp_path / "models").iterdir()] == [WEIGHTS]
     assert "put it at" in python("-c", script, "x.dat", SHA256, "hf:makers/missing", status=1, **hub).stderr
+    with socket.socket() as closed:  # Bound, but not listening.
+        closed.bind(("127.0.0.1", 0))
+        hub["HF_ENDPOINT"] = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        errors = python("-c", script, "x.dat", SHA256, "hf:makers/net", status=1, **hub).stderr
+    assert "put it at" in errors and "Retrying" not in errors
 
 
 def test_a_file_of_the_users_is_checked_and_kept(tmp_path):

@@ -11,6 +11,7 @@ from facejax.ops.lowering import by_products, sum_over_networks
 @pytest.fixture(params=["cpu", "gpu"], autouse=True)
 def lowering(request, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: request.param)
+    monkeypatch.setattr(ops, "_LARGE", 0)
 
 
 def reference_conv_pool(x, kernel):
