@@ -45,7 +45,8 @@ def recipe(run: Run) -> str:
     if result.outcome == "diverged":
         raise TrainingError(f"{DIVERGED}. The best picture so far is {run.folder / 'result.png'}")
     write_report(run.folder, content, styles, result)
-    run.write_results({"outcome": result.outcome, "steps": len(result.history), **result.history[-1]})
+    best = min(result.history, key=lambda entry: (-entry["size"], entry["loss"]))
+    run.write_results({"outcome": result.outcome, "steps": len(result.history), **best})
     return f"{result.outcome.capitalize()} after {len(result.history)} steps: {run.folder / 'result.png'}"
 
 

@@ -42,15 +42,16 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, s
         *columns, console=console, transient=True, disable=hidden, redirect_stdout=sys.stdout.isatty()
     ) as bar:
         task = bar.add_task(title, total=total, completed=done, status="")
-        started = printed = time.monotonic()
+        printed, first = time.monotonic(), None
 
         def update(count: int, status: str) -> None:
-            nonlocal printed
+            nonlocal printed, first
             bar.update(task, completed=count, status=status)
             now = time.monotonic()
-            if hidden and count > done and now - printed > _SECONDS_BETWEEN_LINES:
+            first = first or (now, count)  # The pace counts from here, so that compiling is not part of it.
+            if hidden and count > first[1] and now - printed > _SECONDS_BETWEEN_LINES:
                 printed = now
-                left = (now - started) * (total - count) / (count - done)
+                left = (now - first[0]) * (total - count) / (count - first[1])
                 note(f"{title}: {count}/{total}, {left:.0f} s left {status}".rstrip())
 
         yield update

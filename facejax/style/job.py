@@ -64,10 +64,11 @@ class Job:
             note(f"Resuming at step {saved[-1]}")
         return stored["scale"], start, search, stored["history"]
 
-    def work_done(self, scale: int, history: list[dict[str, float]]) -> int:
-        """In pixel-steps, which time is proportional to."""
+    def percent_done(self, scale: int, history: list[dict[str, float]]) -> int:
+        """Of the steps times their pixels, which time is proportional to."""
         steps = [self.settings.steps] * scale + [sum(entry["size"] == max(self.shapes[scale]) for entry in history)]
-        return sum(count * height * width for count, (height, width) in zip(steps, self.shapes, strict=False))
+        pixels = np.prod(self.shapes, 1)
+        return round(100 * np.dot(steps, pixels[: scale + 1]) / (self.settings.steps * pixels.sum()))
 
     def styles_at(self, shape: tuple[int, int]) -> list[Any]:
         """Each style with its longer side at style_scale times the picture's."""

@@ -59,7 +59,6 @@ def stylize(
     options, folder = job.settings, Path(checkpoint) if checkpoint else None
     first, start, search, history = job.resume(folder)
     network, variables = load_network(options)
-    work = np.array([height * width for height, width in job.shapes]) / 1e4
     outcome, last_saved = "finished", monotonic()
 
     def best() -> np.ndarray:
@@ -72,10 +71,7 @@ def stylize(
             description = {"job": job.fingerprint, "scale": scale, "history": history}
             checkpoints.save_step(folder, len(history), (start, search), description)
 
-    with (
-        progress("Painting", round(work.sum() * options.steps), round(job.work_done(first, history) / 1e4)) as show,
-        deferred_interrupt() as interrupted,
-    ):
+    with progress("Painting", 100, job.percent_done(first, history)) as show, deferred_interrupt() as interrupted:
         for scale, shape in list(enumerate(job.shapes))[first:]:
             if scale > first:
                 start = resized(best(), shape)
@@ -93,7 +89,7 @@ def stylize(
                 history.append(
                     {"size": max(shape), "loss": float(loss), **{name: float(term) for name, term in terms.items()}}
                 )
-                show(round(job.work_done(scale, history) / 1e4), f"{max(shape)} px, loss {history[-1]['loss']:.4g}")
+                show(job.percent_done(scale, history), f"{max(shape)} px, loss {history[-1]['loss']:.4g}")
                 if on_image and len(history) % image_every == 0:
                     on_image(len(history), job.finish(best()))
                 if interrupted.is_set():
