@@ -38,6 +38,10 @@ JOBS = {
 }
 
 
+def twelve_megapixels(photograph, target):
+    Image.open(photograph).resize((4000, 3000), box=(0, 31, 250, 218.5)).save(target, quality=95)
+
+
 def make_inputs(people, times, folder):
     rng, people = np.random.default_rng(0), people[: 30 * times]
     for name in ("mixed", "large"):
@@ -49,7 +53,7 @@ def make_inputs(people, times, folder):
         image, side = Image.open(photographs[0]), int(rng.integers(150, 1500))
         image.resize((side, side)).save(folder / "mixed" / f"face{number}.jpg")
         if number < 3 * times:
-            image.resize((4000, 3000), box=(0, 31, 250, 218.5)).save(folder / "large" / f"{number}.jpg", quality=95)
+            twelve_megapixels(photographs[0], folder / "large" / f"{number}.jpg")
     pairs = (rng.choice(len(people), 2, replace=False) for _ in range(10 * len(people)))
     (folder / "choices.csv").write_text("".join(f"face{a}.jpg,face{b}.jpg,{int(b > a)}\n" for a, b in pairs))
     for part in range(times):

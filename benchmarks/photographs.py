@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import facejax
+from benchmarks.growth import twelve_megapixels
 from benchmarks.timing import compare, output_of, report, seconds
 from facejax.data.lfw import image_folder
 from facejax.io.images import list_images
@@ -29,16 +30,16 @@ def embed(path):
 with multiprocessing.get_context("fork").Pool() as pool:
     pool.map(embed, sys.argv[2:10])
     started = time.perf_counter()
-    embeddings = pool.map(embed, sys.argv[2:], 10)
+    embeddings = pool.map(embed, sys.argv[2:], 1 + len(sys.argv) // 60)
     print(time.perf_counter() - started)
 numpy.save(sys.argv[1], embeddings)
 """
 
 
-def embedding(paths, python, folder):
+def embedding(job, paths, python, folder, rounds):
     model, results, times = facejax.load_model(), [], []
     compiling = seconds(lambda: facejax.embed(paths[0], model)) + seconds(lambda: list(sight(paths[:8], model)))
-    for _ in range(3):
+    for _ in range(rounds):
         results.clear()
         ours = seconds(lambda: results.extend(sight(paths, model)))
         times.append((ours, float(output_of([python, "-c", PEER, folder / "theirs.npy", *paths]))))
@@ -49,7 +50,7 @@ def embedding(paths, python, folder):
     ]
     assert np.nanmedian(cosines) > 0.98  # The same network, on slightly different crops.
     ours, theirs = np.median(times, axis=0) / len(paths)
-    report("Photograph to embedding", ours, "dlib, a process a core", theirs, compiling)
+    report(job, ours, "dlib, a process a core", theirs, compiling)
 
 
 def verifying(first, second, python, folder):
@@ -67,7 +68,12 @@ def verifying(first, second, python, folder):
 def main(lfw, python):
     images = image_folder(Path(lfw)) or Path(lfw)
     with tempfile.TemporaryDirectory() as folder:
-        embedding(list(list_images(images))[::20][:COUNT], python, Path(folder))
+        paths = list(list_images(images))[::20][:COUNT]
+        embedding("Photograph to embedding", paths, python, Path(folder), rounds=3)
+        large = [Path(folder) / f"{number}.jpg" for number in range(4)]
+        for path, target in zip(paths, large, strict=False):
+            twelve_megapixels(path, target)
+        embedding("The same at 12 megapixels", large, python, Path(folder), rounds=1)
         verifying(*list(list_images(images / "Abel_Pacheco"))[::3], python, Path(folder))
 
 

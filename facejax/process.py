@@ -1,10 +1,13 @@
 """Settings of the whole process, which entry points make. A library should not make them for its callers."""
 
 import ctypes
+import gc
 import os
 import platform
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from facejax.home import home
@@ -17,6 +20,17 @@ def speed_up() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or one process takes most of a GPU for itself.
     _reuse_memory()
     _cache_compilations()
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """What is made in here is never searched for cycles, which would add half to the time of importing JAX."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _reuse_memory() -> None:

@@ -1,7 +1,6 @@
 """The `facejax` command's arguments. Nothing heavy is imported until one of them runs."""
 
 import argparse
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from facejax.cli.guard import Parser, guarded, reader
-from facejax.process import speed_up
+from facejax.process import importing, speed_up
 from facejax.style.settings import PRESETS, Settings
 
 _SUBJECT = "Among several faces the clear subject counts; a photograph without one is refused."
@@ -21,7 +20,6 @@ _MODULES = {
     **dict.fromkeys(("rate", "rank", "average"), "preference"),
     "stylize": "style",
 }
-_YOUNG_OBJECTS = 50_000  # Between two searches for cycles. At the usual 700, they are a fifth of start-up.
 _PATHS = "photographs, or folders of them"
 _DATA = "a folder with a subfolder for each person, `demo`, `lfw`, `lfw:PATH` or `tfds:NAME`"
 
@@ -189,16 +187,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def work() -> int:
         module = _MODULES.get(arguments.command, "faces")
-        if module != "plain":
-            speed_up()
-        return getattr(import_module(f"facejax.cli.{module}"), arguments.command)(arguments) or 0
+        with importing():
+            if module != "plain":
+                speed_up()
+            command = getattr(import_module(f"facejax.cli.{module}"), arguments.command)
+        return command(arguments) or 0
 
     return guarded(work)
 
 
 def run() -> NoReturn:
-    """`main` as a whole process, without half a second that Python would spend on JAX's objects."""
-    gc.set_threshold(_YOUNG_OBJECTS)
+    """`main` as a whole process, without the third of a second that Python would spend taking JAX apart."""
     status = main()
     with suppress(OSError):  # The status says so already.
         sys.stdout.flush()

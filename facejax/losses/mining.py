@@ -66,16 +66,11 @@ def _first(values: Row, wanted: Array) -> Array:
 
 def hardest(groups: Groups, anchor: Array, row: Row) -> Triplets:
     """The farthest positive and the nearest negative."""
-
-    def farther(slot: Array, best: Array) -> Array:
-        candidate, exists = groups.positive(anchor, slot)
-        return jnp.where(exists & (row[candidate] > row[best]), candidate, best)
-
-    first, valid = groups.positive(anchor, jnp.int32(0))
+    positives = jnp.where((groups.labels == groups.labels[anchor]) & (jnp.arange(len(row)) != anchor), row, -jnp.inf)
     negatives = groups.negatives(anchor, row, jnp.inf)
-    return Triplets(
-        anchor, lax.fori_loop(1, groups.size.max() - 1, farther, first), _first(negatives, negatives.min()), valid
-    )
+    farthest, nearest = positives.max(), negatives.min()
+    valid = (farthest != -jnp.inf) & (nearest != jnp.inf)
+    return Triplets(anchor, _first(positives, farthest), _first(negatives, nearest), valid)
 
 
 def semihard_negative(groups: Groups, anchor: Array, row: Row, positive: Array) -> Array:

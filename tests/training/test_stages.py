@@ -79,6 +79,13 @@ def test_each_strategy_trains_every_parameter(demo_faces, tmp_path, mining):
     assert history[-1]["active"] < history[0]["active"]
 
 
+def test_a_softmax_beside_the_triplet_loss_is_added_and_learns(demo_faces, tmp_path):
+    config = small_triplet_config(mining="npair", identity_weight=0.2, classes=0)
+    train_embedding(new_model(config.model, demo_faces, 0), demo_faces[:80], config, 100, tmp_path)
+    softmax = [(entry["loss"] - entry["triplet_loss"]) / 0.2 for entry in read_history(tmp_path)]
+    assert 0 < softmax[-1] < 0.8 * max(softmax)
+
+
 def test_collapse_is_detected_and_explained(demo_faces, rng, tmp_path):
     nonsense = replace(demo_faces, people=rng.permutation(demo_faces.people))
     config = small_triplet_config(mining="hard", learning_rate=0.1)
