@@ -3,6 +3,7 @@
     python -m experiments.eigenfaces                                the demo faces, images 1-5 against 6-10
     python -m experiments.eigenfaces --config.data=photos           aligned by eye files, or else by the detector
     python -m experiments.eigenfaces --config.data=lfw              verification on LFW View 1
+    python -m experiments.eigenfaces --preset celeba --config.data=CELEBA       66.1% on LFW View 2; 3 minutes
 
 The run's folder holds the model and gallery.db. docs/results.md has run times and accuracies.
 """
