@@ -46,5 +46,6 @@ def write_table(folder: Path, title: str, header: list[str], rows: list[list[str
     page = Page(title)
     page.table(header, rows)
     page.write(folder / "report.html")
-    widths = [2 + max(len(row[i]) for row in (header, *rows) if len(row) == len(header)) for i in range(len(header))]
+    # A row's last cell may run on.
+    widths = [2 + max((len(row[i]) for row in (header, *rows) if row[i + 1 :]), default=0) for i in range(len(header))]
     return "\n".join("".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
