@@ -4,7 +4,7 @@
     python -m experiments.triplet --config.data=lfw                 LFW View 1
     python -m experiments.triplet --config.train.mining=hard        or all, semihard, hardest_positives, offline, random
     python -m experiments.triplet --preset finetune --config.data=photos     go on from dlib, or from --config.init=RUN
-    python -m experiments.triplet --preset celeba --config.data=CELEBA      95.93% on LFW View 2; 52 minutes on one core
+    python -m experiments.triplet --preset celeba --config.data=CELEBA      96.98% on LFW View 2; 110 minutes on one core
 
 The same command resumes an interrupted run. docs/results.md has the other run times and accuracies.
 """
@@ -31,17 +31,19 @@ PRESETS: dict[str, dict[str, object]] = {
         "crop": (55, 47),
         "zoom": 1.25,
         "model.size": (55, 47),
-        "model.widths": (20, 56, 160),
+        "model.widths": (24, 64, 192),
         "model.depths": (0, 0, 1),
         "model.grey": True,
-        "train.steps": 16000,
+        "train.steps": 28000,
         "train.people": 32,
         "train.mining": "npair",
         "train.lookalikes": 750,
         "train.warm_start": 0.0,
+        "train.identity_weight": 0.2,
+        "train.classes": 2048,
         "train.optimiser": "muon",
         "train.learning_rate": 0.008,
-        "train.weight_decay": 0.08,
+        "train.weight_decay": 0.06,
         "train.augmentation": 0.8,
     },
     "finetune": {

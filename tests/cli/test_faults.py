@@ -59,6 +59,7 @@ def test_a_full_disk_during_preparation_or_a_checkpoint(on_full_disk, python, tm
     settings = ("train.steps=20", "train.people=4", "model.widths=8,64", "pair_head.steps=0")
     command = ("experiments.triplet", "--workdir=run", *(f"--config.{setting}" for setting in settings))
     home = {"FACEJAX_HOME": str(tmp_path / "home"), "JAX_COMPILATION_CACHE_DIR": ""}
+    home["JAX_PLATFORMS"] = "cpu"  # A GPU's compiler writes temporary files, which the limit would stop first.
     assert "prepared" in on_full_disk(100_000, *command, **home)
     python("-m", *command, "--config.train.learning_rate=0", "--workdir=other", cwd=tmp_path, **home)
     assert "checkpoints" in on_full_disk(20_000, *command, **home)

@@ -77,9 +77,9 @@ def test_sum_over_networks_has_the_gradient_of_the_sum():
 
 
 def test_only_an_accelerator_rounds_to_half_precision(rng):
-    x, kernel = (jnp.array(rng.normal(size=shape)) for shape in ((6, 8, 8, 2), (4, 3, 3, 6)))
-    with jax.default_matmul_precision(None):
-        ours = ops.conv_pool(x, kernel)
+    x, kernel = (rng.standard_normal(shape, np.float32) for shape in ((6, 8, 8, 2), (4, 3, 3, 6)))
+    with jax.default_matmul_precision(None), jax.default_device(jax.devices("cpu")[0]):
+        ours = np.asarray(ops.conv_pool(x, kernel))
     error = np.abs(ours - reference_conv_pool(x, kernel)).max()
     assert ours.dtype == np.float32
     assert error < 1e-4 if by_products() else 1e-3 < error < 0.2
