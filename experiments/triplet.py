@@ -4,7 +4,7 @@
     python -m experiments.triplet --config.data=lfw                 LFW View 1
     python -m experiments.triplet --config.train.mining=hard        or all, semihard, hardest_positives, offline, random
     python -m experiments.triplet --preset finetune --config.data=photos     go on from dlib, or from --config.init=RUN
-    python -m experiments.triplet --preset celeba --config.data=CELEBA      96.98% on LFW View 2; 110 minutes on one core
+    python -m experiments.triplet --preset celeba --config.data=CELEBA     96.98% on LFW View 2; 110 minutes on one core
 
 The same command resumes an interrupted run. docs/results.md has the other run times and accuracies.
 """

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, pairwise, product, starmap
+from itertools import product
 from typing import Any
 
 import flax.linen as nn
@@ -80,14 +80,11 @@ class Embedder:
         """A scorer's table a block at a time. Blocks are padded to powers of two, so few shapes are ever compiled."""
         width = min(1 << (len(b) - 1).bit_length(), 1024, self.scorer.block // 32)
         height = min(max(32, 1 << (len(a) - 1).bit_length()), self.scorer.block // width, 1 << 13)
-
-        def start(i: int, j: int) -> tuple[int, int, Array]:
-            padded = _padded(a[i : i + height], height), _padded(b[j : j + width], width)
-            return i, j, _score(self.scorer, method, self.variables["scorer"], *padded)
-
-        started = starmap(start, product(range(0, len(a), height), range(0, len(b), width)))
-        for (i, j, tile), _ in pairwise(chain(started, [(0, 0, None)])):  # The next is under way while one is used.
-            yield slice(i, i + height), slice(j, j + width), np.asarray(tile)[: len(a) - i, : len(b) - j]
+        for i, j in product(range(0, len(a), height), range(0, len(b), width)):
+            rows, columns = slice(i, i + height), slice(j, j + width)
+            padded = _padded(a[rows], height), _padded(b[columns], width)
+            tile = np.asarray(_score(self.scorer, method, self.variables["scorer"], *padded))
+            yield rows, columns, tile[: len(a) - i, : len(b) - j]
 
     def with_scorer(self, scorer: Scorer, variables: dict[str, Any] | None = None) -> "Embedder":
         return replace(
