@@ -33,8 +33,8 @@ class DlibResNet(nn.Module):
             # `nn.Conv` traces its initialisers at every use, which would add a tenth to the time of `facejax verify`.
             layer = self.variable("params", f"conv{number}", new).value
             stride, padding = ((2, 2), "VALID") if halve else ((1, 1), "SAME")
-            y = lax.conv_general_dilated(x, layer["kernel"], stride, padding, dimension_numbers=_LAYOUTS)
-            return y + layer["bias"]
+            kernel = layer["kernel"].astype(x.dtype)
+            return lax.conv_general_dilated(x, kernel, stride, padding, dimension_numbers=_LAYOUTS) + layer["bias"]
 
         added = []
         x = conv((faces - jnp.array(_MEAN_RGB)) / 256, 0, 32, halve=True)
@@ -64,5 +64,5 @@ class DlibLayers(DlibResNet):
 def _padded_sum(a: Array, b: Array) -> Array:
     """Add as dlib does: the smaller operand is extended with zeros along every axis."""
     shape = tuple(map(max, a.shape, b.shape))
-    a, b = (lax.pad(x, 0.0, [(0, full - size, 0) for full, size in zip(shape, x.shape, strict=True)]) for x in (a, b))
+    a, b = (jnp.pad(x, [(0, full - size) for full, size in zip(shape, x.shape, strict=True)]) for x in (a, b))
     return a + b
