@@ -14,8 +14,8 @@ import facejax
 from benchmarks.growth import twelve_megapixels
 from benchmarks.timing import compare, output_of, report, seconds
 from facejax.data.lfw import image_folder
-from facejax.io.images import list_images
-from facejax.recognition.photos import Sighting, sight
+from facejax.io.folders import list_images
+from facejax.recognition.photos import EmbeddedPhoto, embed_photos
 
 COUNT = 600
 # One process for each core, each with one BLAS thread, and timed once they are warm.
@@ -38,15 +38,15 @@ numpy.save(sys.argv[1], embeddings)
 
 def embedding(job, paths, python, folder, rounds):
     model, results, times = facejax.load_model(), [], []
-    compiling = seconds(lambda: facejax.embed(paths[0], model)) + seconds(lambda: list(sight(paths[:8], model)))
+    compiling = seconds(lambda: facejax.embed(paths[0], model)) + seconds(lambda: list(embed_photos(paths[:8], model)))
     for _ in range(rounds):
         results.clear()
-        ours = seconds(lambda: results.extend(sight(paths, model)))
+        ours = seconds(lambda: results.extend(embed_photos(paths, model)))
         times.append((ours, float(output_of([python, "-c", PEER, folder / "theirs.npy", *paths]))))
     cosines = [
         one.embeddings[0] @ other / np.linalg.norm(other)
         for one, other in zip(results, np.load(folder / "theirs.npy"), strict=True)
-        if isinstance(one, Sighting)
+        if isinstance(one, EmbeddedPhoto) and one.faces
     ]
     assert np.nanmedian(cosines) > 0.98  # The same network, on slightly different crops.
     ours, theirs = np.median(times, axis=0) / len(paths)

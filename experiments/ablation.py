@@ -17,13 +17,24 @@ from facejax.models.scorers import Verifier
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.evaluation import score_pairs
 from facejax.reports.page import write_table
+from facejax.runs.config import without
+from facejax.runs.data import load_split
+from facejax.runs.folder import Run
 from facejax.training.deepid import train_patch_networks
-from facejax.training.run import Run, load_split
 from facejax.training.scorers import train_scorer
 
+KEYS = without(deepid.KEYS, "scorer", "joint_bayesian")
+_SHORT = {"model.patches": (1,), "train.steps": 200, "verifier.steps": 150, "verifier.network_learning_rate": 1e-4}
 PRESETS: dict[str, dict[str, object]] = {
-    "default": {},
-    "celeba": {"pairs": "view1", "model.patch_size": (39, 31), "train.steps": 750, "train.lookalikes": 250},
+    "default": _SHORT,
+    "celeba": {
+        **deepid.PRESETS["celeba"],
+        **_SHORT,
+        "pairs": "view1",
+        "model.patch_size": (39, 31),
+        "train.steps": 750,
+        "train.lookalikes": 250,
+    },
 }
 _SOFTMAX = {"train.loss": "softmax", "train.lookalikes": 0}
 CHANGES: dict[str, dict[str, object]] = {
@@ -33,15 +44,6 @@ CHANGES: dict[str, dict[str, object]] = {
     "softmax over the people": _SOFTMAX,
     "softmax with the similarity loss": {**_SOFTMAX, "train.similarity_weight": 0.05},
 }
-
-
-def get_config(preset: str = "default") -> ConfigDict:
-    config = deepid.get_config(preset)
-    config.update_from_flattened_dict({"model.patches": (1,), "train.steps": 200, **PRESETS[preset]})
-    config.verifier.update(steps=150, network_learning_rate=1e-4)
-    with config.unlocked():
-        del config.scorer, config.joint_bayesian
-    return config
 
 
 def recipe(run: Run) -> str:
@@ -75,4 +77,4 @@ def recipe(run: Run) -> str:
 
 
 if __name__ == "__main__":
-    main("ablation", __doc__, get_config, PRESETS, recipe)
+    main("ablation", __doc__, KEYS, PRESETS, recipe)

@@ -15,10 +15,12 @@ from facejax.errors import FacejaxError
 from facejax.models.joint_bayesian import fit_joint_bayesian
 from facejax.models.scorers import Verifier
 from facejax.reports.deepid import write_report
+from facejax.runs.config import CELEBA, DATA_KEYS, Key, configure, crop_key, optimiser_keys
+from facejax.runs.data import load_split
+from facejax.runs.folder import Run
 from facejax.training.assessment import Bench, summary
 from facejax.training.deepid import check_settings, patch_accuracies, train_patch_networks
-from facejax.training.devices import leads
-from facejax.training.run import CELEBA, Run, configure, data_config, load_split
+from facejax.training.devices import is_first_process
 from facejax.training.scorers import train_scorer
 
 _SUPERVISED = {"model.features": 512, "model.supervise": True, "train.similarity_weight": 0.05}
@@ -53,55 +55,51 @@ PRESETS: dict[str, dict[str, object]] = {
         "train.weight_decay": 0.05,
     },
 }
+KEYS = {
+    **DATA_KEYS,
+    "scorer": Key("auto", "the scorer to save", choices=("auto", "cosine", "joint_bayesian", "verifier")),
+    "crop": crop_key(80, 64),
+    "model.patches": Key(tuple(range(27)), "which of the 27 patches get a network", most=26),
+    "model.patch_size": Key((31, 31), "a patch's height and width", least=31, most=1024),
+    "model.widths": Key((20, 40, 60, 80), "the channels of the four stages", least=1),
+    "model.features": Key(160, "the length of each patch's DeepID", least=1),
+    "model.grey": Key(False, "ignore colour; grey photographs always make a grey network"),
+    "model.skip": Key(True, "the dense layer also sees the third stage"),
+    "model.batch_norm": Key(True, "normalise each layer; the paper does not"),
+    "model.supervise": Key(False, "a loss on each of the four stages, as in DeepID2+"),
+    "model.deep": Key(False, "stacked convolutions and inception layers, as in DeepID3"),
+    "train.steps": Key(0, "0 means as many as show each photograph 30 times, and at least 100"),
+    "train.batch_size": Key(64, "faces in a step", least=2),
+    **optimiser_keys(learning_rate=0.01, weight_decay=0.5, augmentation=1.0),
+    "train.loss": Key("softmax", "a softmax over the people, or over the batch's faces", choices=("softmax", "npair")),
+    "train.npair_scale": Key(6.0, "for npair: what squared distances are multiplied by"),
+    "train.scale": Key(24.0, "what the softmax multiplies cosines by; 0 gives the paper's plain softmax"),
+    "train.margin": Key(0.25, "what the softmax takes off the true person's cosine"),
+    "train.similarity_weight": Key(0.0, "the weight of DeepID2's similarity loss"),
+    "joint_bayesian.components": Key(150, "how many principal components it works on", least=1),
+    "joint_bayesian.shrinkage": Key(0.4, "how far its covariances are drawn towards a sphere", most=1),
+    "verifier.steps": Key(150, "steps of training for the neural verifier; 0 leaves it out"),
+    "verifier.batch_size": Key(128, "pairs in a step", least=2),
+    "verifier.learning_rate": Key(0.0002, "its peak learning rate"),
+    "verifier.network_learning_rate": Key(0.0, "above 0, the patch networks are fine-tuned under it at this rate"),
+}
 
 
 def get_config(preset: str = "default") -> ConfigDict:
-    defaults = {
-        **data_config(),
-        "scorer": "auto",  # Or cosine, joint_bayesian, verifier.
-        "crop": (80, 64),  # The aligned face that the patches are cut from.
-        "model": {
-            "patches": tuple(range(27)),
-            "patch_size": (31, 31),
-            "widths": (20, 40, 60, 80),
-            "features": 160,
-            "grey": False,  # Grey photographs always make a grey network.
-            "skip": True,
-            "batch_norm": True,
-            "supervise": False,  # A loss on each of the four stages.
-            "deep": False,  # Stacked convolutions and inception layers.
-        },
-        "train": {
-            "steps": 0,  # 0: as many as show each photograph 30 times, and at least 100.
-            "batch_size": 64,
-            "classes": 1024,  # The softmax covers a sample of this many people at each step. 0: all.
-            "optimiser": "adamw",  # Or muon.
-            "learning_rate": 0.01,
-            "weight_decay": 0.5,
-            "augmentation": 1.0,
-            "loss": "softmax",  # Over all the people. Or npair, a softmax over the faces in the batch.
-            "npair_scale": 6.0,
-            "lookalikes": 0,  # Above 0, npair's batches hold people who look alike, found anew every this many steps.
-            "scale": 24.0,  # 0: a plain softmax.
-            "margin": 0.25,
-            "similarity_weight": 0.0,
-        },
-        "joint_bayesian": {"components": 150, "shrinkage": 0.4},
-        "verifier": {"steps": 150, "batch_size": 128, "learning_rate": 0.0002, "network_learning_rate": 0.0},
-    }
-    return configure(defaults, PRESETS[preset])
+    """The settings of a preset."""
+    return configure(KEYS, PRESETS[preset])
 
 
 def recipe(run: Run) -> str:
     config = run.config
-    if config.scorer not in ("auto", "cosine", "joint_bayesian", *(["verifier"] if config.verifier.steps else [])):
-        raise FacejaxError("scorer is auto, cosine, joint_bayesian or, if it has any steps, verifier")
+    if config.scorer == "verifier" and not config.verifier.steps:
+        raise FacejaxError("the verifier can be the scorer only if it has any steps")
     check_settings(config.train)
     split = load_split(run)
     faces = split.train.photographed(2)  # A person with one photograph teaches that photograph, not the person.
     steps = config.train.steps or max(100, 30 * len(faces) // config.train.batch_size)
     model = train_patch_networks(faces, config, steps, run.stage("patches"))
-    if not leads():
+    if not is_first_process():
         return ""
 
     bench = Bench(model, split, config.seed)
@@ -124,4 +122,4 @@ def recipe(run: Run) -> str:
 
 
 if __name__ == "__main__":
-    main("deepid", __doc__, get_config, PRESETS, recipe, distributed=True)
+    main("deepid", __doc__, KEYS, PRESETS, recipe, distributed=True)

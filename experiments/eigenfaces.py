@@ -11,36 +11,32 @@ The run's folder holds the model and gallery.db. docs/results.md has run times a
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from facejax.cli.experiment import main
 from facejax.recognition.evaluation import score_gallery, score_pairs
-from facejax.recognition.gallery import Gallery
 from facejax.recognition.search import nearest
 from facejax.reports.eigenfaces import write_report
-from facejax.training.eigenfaces import fit_eigenfaces, load_protocol
-from facejax.training.run import CELEBA, Run, configure, data_config
+from facejax.runs.config import CELEBA, DATA_KEYS, Key, crop_key
+from facejax.runs.eigenfaces import GALLERY, finish_with_gallery, load_protocol
+from facejax.runs.folder import Run
+from facejax.training.eigenfaces import fit_eigenfaces
 
 PRESETS: dict[str, dict[str, object]] = {
     "default": {},
     "lfw": {"data": "lfw"},
     "celeba": {**CELEBA, "validation_share": 0.03, "crop": (55, 47), "zoom": 1.25},
 }
-
-
-def get_config(preset: str = "default") -> ConfigDict:
-    defaults = {
-        **data_config(),
-        "crop": (112, 92),
-        "gallery_share": 0.5,  # Of each person's photographs, in the order of their names.
-        "energy": 0.95,
-        "components": 0,  # Above 0, this many, whatever their energy.
-        "equalise": False,
-        "mirror": True,  # Compare the mean of a face and its mirror image, which cancels much of pose and side light.
-        "distance": "euclidean",  # Or cosine.
-        "most_faces": 4000,
-    }
-    return configure(defaults, PRESETS[preset])
+KEYS = {
+    **DATA_KEYS,
+    "crop": crop_key(112, 92),
+    "gallery_share": Key(0.5, "the share of each person's photographs to store, in the order of their names", most=1),
+    "energy": Key(0.95, "keep the components that hold this share of the variance, as 0.95 or 95", most=100),
+    "components": Key(0, "above 0, keep this many, whatever their energy"),
+    "equalise": Key(False, "equalise each face's histogram"),
+    "mirror": Key(True, "average a face and its mirror image, which cancels much of pose and side light"),
+    "distance": Key("euclidean", "how faces are compared", choices=("euclidean", "cosine")),
+    "most_faces": Key(4000, "the components are fitted to at most this many faces", least=2),
+}
 
 
 def recipe(run: Run) -> str:
@@ -74,9 +70,9 @@ def recipe(run: Run) -> str:
         text += f"; verification {results['accuracy']:.2%} ± {results['standard_error']:.2%}"
 
     write_report(run, model, pca, protocol, (stored, asked), results)
-    Gallery(run.folder / "gallery.db", run.finish(model, results)).add_embeddings(gallery.people.tolist(), stored)
+    finish_with_gallery(run, model, results, gallery.people, stored)
     return text
 
 
 if __name__ == "__main__":
-    main("eigenfaces", __doc__, get_config, PRESETS, recipe)
+    main("eigenfaces", __doc__, KEYS, PRESETS, recipe, other_outputs=[GALLERY])

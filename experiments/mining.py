@@ -12,13 +12,20 @@ from ml_collections import ConfigDict
 from experiments import triplet
 from facejax.cli.experiment import main
 from facejax.errors import TrainingError
+from facejax.models.scorers import Euclidean
 from facejax.recognition.evaluation import score_pairs
 from facejax.reports.triplet import write_comparison
+from facejax.runs.config import without
+from facejax.runs.data import load_split
+from facejax.runs.folder import Run
 from facejax.training.loop import read_history
-from facejax.training.run import Run, load_split
 from facejax.training.triplet import check_settings, new_model, train_embedding
 
-PRESETS = {name: triplet.PRESETS[name] for name in ("default", "lfw", "large")}
+KEYS = without(triplet.KEYS, "init", "scorer", "pair_head", "train.mining", "train.soft", "train.normalise")
+PRESETS = {
+    name: {**triplet.PRESETS[name], "train.steps": 800, "train.warm_start": 0.0} for name in ("default", "lfw", "large")
+}
+_HERMANS = {"squared": False, "normalise": False}  # As Hermans et al. 2017 run batch-hard.
 STRATEGIES: dict[str, dict[str, object]] = {
     "random": {"mining": "random"},
     "batch-all": {"mining": "all"},
@@ -28,15 +35,9 @@ STRATEGIES: dict[str, dict[str, object]] = {
     "hardest positives": {"mining": "hardest_positives"},
     "offline": {"mining": "offline"},
     "N-pair": {"mining": "npair"},
+    "batch-hard, plain and unnormalised": {"mining": "hard", **_HERMANS},
+    "batch-hard, plain and unnormalised, soft margin": {"mining": "hard", "soft": True, **_HERMANS},
 }
-
-
-def get_config(preset: str = "default") -> ConfigDict:
-    config = triplet.get_config(preset)
-    config.train.update(steps=800, warm_start=0.0, lookalikes=0)
-    with config.unlocked():
-        del config.init, config.scorer, config.pair_head, config.train.mining, config.train.soft
-    return config
 
 
 def recipe(run: Run) -> str:
@@ -45,7 +46,11 @@ def recipe(run: Run) -> str:
     start = new_model(run.config.model, faces, run.config.seed)
     for number, (name, choice) in enumerate(STRATEGIES.items()):
         config = ConfigDict(
-            {**run.config.to_dict(), "init": "", "train": {**run.config.train, "soft": False, **choice}}
+            {
+                **run.config.to_dict(),
+                "init": "",
+                "train": {**run.config.train, "soft": False, "normalise": True, **choice},
+            }
         )
         settings, folder, started = config.train, run.stage(f"{number}-{choice['mining']}"), time.monotonic()
         check_settings(settings)
@@ -55,6 +60,7 @@ def recipe(run: Run) -> str:
             steps = round(steps / (1 + mined / 3))
         try:
             model = train_embedding(start, faces, config, steps, folder)
+            model = model if settings.normalise else model.with_scorer(Euclidean())
             rows[name] = {"seconds": time.monotonic() - started, **read_history(folder)[-1]}
             rows[name] |= score_pairs(model, model.embed_crops(split.test), split.pairs)[1]
         except TrainingError as error:
@@ -63,4 +69,4 @@ def recipe(run: Run) -> str:
 
 
 if __name__ == "__main__":
-    main("mining", __doc__, get_config, PRESETS, recipe)
+    main("mining", __doc__, KEYS, PRESETS, recipe)

@@ -8,54 +8,52 @@ Then `facejax rank RUN PHOTOS` ranks new faces. docs/results.md has run times an
 """
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from facejax.cli.experiment import main
 from facejax.detection.align import head_crop
+from facejax.preference.choices import NUMBERINGS
 from facejax.preference.faces import list_faces, prepare_faces
 from facejax.preference.features import default_features
-from facejax.preference.inputs import load_study
+from facejax.preference.fitting import METHODS
 from facejax.preference.ranker import save_ranker
 from facejax.preference.study import summarise
 from facejax.progress import track
 from facejax.reports.preference import write_report
-from facejax.training.run import Run, configure
+from facejax.runs.config import ALIGNED, SEED, Key
+from facejax.runs.folder import Run
+from facejax.runs.preference import load_study
 
 PRESETS: dict[str, dict[str, object]] = {"default": {}, "study": {"features": "fc6", "method": "svm", "prior": False}}
-
-
-def get_config(preset: str = "default") -> ConfigDict:
-    defaults = {
-        "data": "demo",
-        "aligned": False,
-        "choices": "",
-        "numbering": "",  # If the choices' face numbers are ambiguous: from-0, from-1 or file-names.
-        "draws": 5,  # Of held-out faces, for one person's choices.
-        "prior_ratings": "",  # Other people's ratings, to start that person from ...
-        "prior_data": "",  # ... and the faces that they rated, if those are not `data`.
-        "ratings": "",
-        "first_rater": 0,  # The saved model is this rater's.
-        "raters": 60,
-        "pairs": 2000,  # Derived from each rater's scores.
-        "prior": True,  # Start each rater from the table's other raters.
-        "active": 0,  # Above 0, compare this many chosen questions with twice as many random ones.
-        "features": "",  # dlib-layers (pixels for the demo); or fc6, fc7, dlib, a run's folder.
-        "weights": "",  # For fc6 and fc7: VGG-Face's .mat, or a safetensors file. Default: ImageNet's.
-        "method": "logistic",  # Or svm, rbf, siamese.
-        "cost": 0.0,  # C. At 0 it is cross-validated over faces.
-        "siamese": {
-            "steps": 60,
-            "batch_size": 8,
-            "hidden": 64,
-            "learning_rate": 1e-3,
-            "network_learning_rate": 3e-6,
-            "augmentation": 0.3,
-        },
-        "test_share": 0.2,
-        "curve": True,
-        "seed": 0,
-    }
-    return configure(defaults, PRESETS[preset])
+KEYS = {
+    "data": Key("demo", "a folder of photographs, or demo"),
+    "aligned": ALIGNED,
+    "choices": Key("", "one person's choices, as `facejax rate` writes them, or a .mat"),
+    "numbering": Key("", f"if the choices' face numbers are ambiguous: {', '.join(NUMBERINGS)}"),
+    "draws": Key(5, "for one person's choices: how often to draw the held-out faces", most=10_000),
+    "prior_ratings": Key("", "other people's ratings, to start that person from"),
+    "prior_data": Key("", "the faces that those people rated, if they are not data"),
+    "ratings": Key("", "a table of many raters' scores, in place of choices"),
+    "first_rater": Key(0, "the first row of ratings to use, from 0; the saved model is this rater's"),
+    "raters": Key(60, "how many rows to use", least=1),
+    "pairs": Key(2000, "how many choices to derive from each rater's scores", least=5),
+    "prior": Key(True, "start each rater from the table's other raters"),
+    "active": Key(0, "above 0, compare this many chosen questions with twice as many random ones"),
+    "features": Key(
+        "", "dlib-layers, fc6, fc7, pixels, dlib or a run's folder; empty is dlib-layers, or pixels for the demo"
+    ),
+    "weights": Key("", "for fc6 and fc7: VGG-Face's .mat, or a safetensors file; empty means ImageNet's"),
+    "method": Key("logistic", "the model", choices=(*METHODS, "siamese")),
+    "cost": Key(0.0, "C, the inverse of the regularisation; at 0 it is cross-validated over faces"),
+    "siamese.steps": Key(60, "steps of fine-tuning", least=1),
+    "siamese.batch_size": Key(8, "pairs in a step", least=1),
+    "siamese.hidden": Key(64, "units in the dense head", least=1),
+    "siamese.learning_rate": Key(1e-3, "the head's peak learning rate"),
+    "siamese.network_learning_rate": Key(3e-6, "the shared branches' peak learning rate"),
+    "siamese.augmentation": Key(0.3, "the strength of random changes of pose and light", most=10),
+    "test_share": Key(0.2, "the share of the faces to hold out", most=1),
+    "curve": Key(True, "also measure the accuracy after fewer choices"),
+    "seed": SEED,
+}
 
 
 def recipe(run: Run) -> str:
@@ -88,4 +86,4 @@ def recipe(run: Run) -> str:
 
 
 if __name__ == "__main__":
-    main("preference", __doc__, get_config, PRESETS, recipe)
+    main("preference", __doc__, KEYS, PRESETS, recipe)

@@ -4,30 +4,39 @@
     python -m experiments.style --config.content=me.jpg --config.styles=wave.jpg,night.jpg
     python -m experiments.style --preset textbook --config.size=256     from noise, by gradient descent
 
-`facejax stylize --help` explains each setting. The same command resumes an interrupted run.
+The same command resumes an interrupted run.
 """
 
-from dataclasses import asdict
-
-from ml_collections import ConfigDict
+import math
+from dataclasses import fields
 
 from facejax.cli.experiment import main
 from facejax.errors import TrainingError
-from facejax.io.images import as_list, read_image, write_image
+from facejax.io.folders import as_list
+from facejax.io.images import read_image
+from facejax.io.outputs import check_output, write_image
 from facejax.reports.style import write_report
+from facejax.runs.config import CHECKPOINT_SECONDS, Key
+from facejax.runs.folder import Run
 from facejax.style.demo import demo_content, demo_style
 from facejax.style.settings import PRESETS, Settings
 from facejax.style.transfer import DIVERGED, stylize
-from facejax.training.run import Run, configure
 
-
-def get_config(preset: str = "default") -> ConfigDict:
-    return configure({"content": "", "styles": (), **asdict(Settings()), "checkpoint_seconds": 60.0}, PRESETS[preset])
+KEYS = {
+    "content": Key("", "the photograph; empty means a sample"),
+    "styles": Key((), "the paintings, with commas between them; empty means one drawn by the code", item_like=""),
+    **{
+        setting.name: Key(setting.default, setting.metadata["help"], most=math.inf, item_like=0.0)
+        for setting in fields(Settings)
+    },
+    "checkpoint_seconds": CHECKPOINT_SECONDS,
+}
 
 
 def recipe(run: Run) -> str:
     settings = run.config.to_dict()
     content, styles = settings.pop("content"), settings.pop("styles")
+    check_output(run.folder / "result.png", [content, *as_list(styles), settings["init"]])
     content = read_image(content) if content else demo_content()
     styles = [read_image(style) for style in as_list(styles)] or [demo_style()]
     run.depends_on()
@@ -51,4 +60,4 @@ def recipe(run: Run) -> str:
 
 
 if __name__ == "__main__":
-    main("style", __doc__, get_config, PRESETS, recipe)
+    main("style", __doc__, KEYS, PRESETS, recipe, other_outputs=["result.png", "steps"])

@@ -16,11 +16,13 @@ from facejax.errors import FacejaxError
 from facejax.models.scorers import Cosine, PairHead
 from facejax.recognition.store import load_model
 from facejax.reports.triplet import write_report
+from facejax.runs.config import CELEBA, DATA_KEYS, Key, configure, crop_key, optimiser_keys
+from facejax.runs.data import load_split
+from facejax.runs.folder import Run
 from facejax.training.assessment import Bench, summary
-from facejax.training.devices import leads
-from facejax.training.run import CELEBA, Run, configure, data_config, load_split
+from facejax.training.devices import is_first_process
 from facejax.training.scorers import train_scorer
-from facejax.training.triplet import check_settings, new_model, train_embedding
+from facejax.training.triplet import STRATEGIES, check_settings, new_model, train_embedding
 
 PRESETS: dict[str, dict[str, object]] = {
     "default": {},
@@ -64,47 +66,47 @@ PRESETS: dict[str, dict[str, object]] = {
         "train.weight_decay": 0.1,
     },
 }
+KEYS = {
+    **DATA_KEYS,
+    "init": Key("", "a model to go on from, in place of crop and model: dlib, or a run's folder"),
+    "scorer": Key("auto", "the scorer to save", choices=("auto", "cosine", "pair_head")),
+    "crop": crop_key(60, 48),
+    "model.size": Key((), "the height and width that the network sees; empty goes by the number of people", 1, 1024),
+    "model.widths": Key((), "the channels of each stage; empty goes by the number of people", least=1),
+    "model.depths": Key((), "residual blocks after each stage; empty means none", most=100),
+    "model.features": Key(128, "the length of an embedding", least=1),
+    "model.grey": Key(False, "ignore colour; grey photographs always make a grey network"),
+    "train.steps": Key(0, "0 means as many as show each photograph 60 times, and at least 300"),
+    "train.people": Key(16, "P, the people in a batch", least=2),
+    "train.photographs": Key(4, "K, the photographs of each", least=2),
+    "train.mining": Key("semihard", "which triplets count", choices=STRATEGIES),
+    "train.margin": Key(0.2, "by how much a negative should be farther than the positive"),
+    "train.squared": Key(True, "use squared distances, as FaceNet does; Hermans et al. use plain ones"),
+    "train.normalise": Key(True, "scale embeddings to length 1, as FaceNet does; Hermans et al. do not", added=True),
+    "train.soft": Key(False, "use the soft margin, log(1 + exp(positive − negative))"),
+    "train.k": Key(10, "for hardest_positives: how many pairs", least=1),
+    "train.scale": Key(6.0, "for npair: what squared distances are multiplied by"),
+    "train.offline_every": Key(50, "for offline: the steps between minings", least=1),
+    "train.offline_people": Key(150, "for offline: the people to mine among", least=2),
+    "train.warm_start": Key(0.5, "the share of the steps that use a margin softmax instead", most=0.999),
+    "train.identity_weight": Key(0.0, "after that, the softmax is added to the triplet loss with this weight"),
+    **optimiser_keys(learning_rate=0.01, weight_decay=0.7, augmentation=1.4),
+    "pair_head.steps": Key(300, "steps of training for the Siamese head; 0 leaves it out"),
+    "pair_head.batch_size": Key(128, "pairs in a step", least=2),
+    "pair_head.learning_rate": Key(0.01, "its peak learning rate"),
+}
 
 
 def get_config(preset: str = "default") -> ConfigDict:
-    defaults = {
-        **data_config(),
-        "init": "",  # A model to go on from, in place of `crop` and `model`: dlib, or a run's folder.
-        "scorer": "auto",  # Or cosine, pair_head.
-        "crop": (60, 48),
-        # Empty sizes go by the number of people. Grey photographs always make a grey network.
-        "model": {"size": (), "widths": (), "depths": (), "features": 128, "grey": False},
-        "train": {
-            "steps": 0,  # 0: as many as show each photograph 60 times, and at least 300.
-            "people": 16,
-            "photographs": 4,
-            "mining": "semihard",
-            "margin": 0.2,
-            "squared": True,
-            "soft": False,
-            "k": 10,
-            "scale": 6.0,  # For npair.
-            "lookalikes": 0,  # Above 0, batches hold people who look alike, found anew every this many steps.
-            "offline_every": 50,
-            "offline_people": 150,
-            "warm_start": 0.5,  # The share of the steps that use a margin softmax instead.
-            "identity_weight": 0.0,  # After that, the softmax is added to the triplet loss with this weight.
-            "classes": 1024,  # The softmax covers a sample of this many people at each step. 0: all.
-            "optimiser": "adamw",  # Or muon.
-            "learning_rate": 0.01,
-            "weight_decay": 0.7,
-            "augmentation": 1.4,
-        },
-        "pair_head": {"steps": 300, "batch_size": 128, "learning_rate": 0.01},
-    }
-    return configure(defaults, PRESETS[preset])
+    """The settings of a preset."""
+    return configure(KEYS, PRESETS[preset])
 
 
 def recipe(run: Run) -> str:
     config = run.config
     check_settings(config.train)
-    if config.scorer not in ("auto", "cosine", *(["pair_head"] if config.pair_head.steps else [])):
-        raise FacejaxError("scorer is auto, cosine or, if it has any steps, pair_head")
+    if config.scorer == "pair_head" and not config.pair_head.steps:
+        raise FacejaxError("the pair head can be the scorer only if it has any steps")
     start = load_model(config.init).with_scorer(Cosine()) if config.init else None
     split = load_split(run, start.crop if start else None, init=start and start.fingerprint)
     faces = split.train.photographed(2)
@@ -112,7 +114,7 @@ def recipe(run: Run) -> str:
     steps = config.train.steps or max(300, 60 * len(faces) // (config.train.people * config.train.photographs))
     if config.train.learning_rate:  # At 0, only the pair head trains.
         model = train_embedding(model, faces, config, steps, run.stage("embedding"))
-    if not leads():
+    if not is_first_process():
         return ""
 
     bench, learned = Bench(model, split, config.seed), {}
@@ -127,4 +129,4 @@ def recipe(run: Run) -> str:
 
 
 if __name__ == "__main__":
-    main("triplet", __doc__, get_config, PRESETS, recipe, distributed=True)
+    main("triplet", __doc__, KEYS, PRESETS, recipe, distributed=True)

@@ -11,3 +11,7 @@ class PhotoError(FacejaxError):
 
 class TrainingError(FacejaxError):
     """Training went wrong and was stopped."""
+
+
+class DownloadError(FacejaxError):
+    """A file that facejax needs is missing, and could not be downloaded."""

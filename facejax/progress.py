@@ -1,5 +1,6 @@
 """Progress and notes, on stderr."""
 
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -9,11 +10,23 @@ from typing import TypeVar
 
 T = TypeVar("T")
 _SECONDS_BETWEEN_LINES = 20
+# Control characters, line separators, changes of writing direction, and the bytes of names that are not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 LEFT_OUT: ContextVar[set[str] | None] = ContextVar("left_out", default=None)
 
 
+def printable(text: object) -> str:
+    r"""One line that a terminal only shows, whatever a file's name has put into it.
+
+    >>> print(printable("a\nb\x1b[2J.jpg"))
+    a\nb\x1b[2J.jpg
+    """
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
 def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    """Tell the user one line, on stderr."""
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def leave_out(problem: object) -> None:
@@ -58,6 +71,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, s
 
 
 def track(items: Iterable[T], title: str, total: int) -> Iterator[T]:
+    """Pass the items on, showing how many of `total` are done."""
     with progress(title, total) as update:
         for count, item in enumerate(items, 1):
             yield item

@@ -3,7 +3,9 @@
 Tests on real photographs run when FACEJAX_TEST_DATA names a folder with `data/` and `models/`.
 """
 
+import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -18,6 +20,7 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 import facejax
+from facejax.cli.main import main
 from facejax.data.demo import demo_source
 from facejax.data.faceset import prepare
 from facejax.detection.align import head_crop
@@ -60,6 +63,7 @@ def private_home(tmp_path_factory):
         patch.setenv("FACEJAX_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+        home("models").mkdir()
         weights = f"face_recognition_models/models/{DLIB_RESNET.name}"
         shutil.copy(metadata.distribution("face_recognition_models").locate_file(weights), home("models"))
         if REAL:
@@ -94,6 +98,38 @@ def orl(tmp_path_factory):
         (folder / photo.person).mkdir(exist_ok=True)
         Image.fromarray(read_image(photo.content())[..., 0]).save(folder / photo.name)
     return folder
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run a command in an empty folder, and give its JSON lines and its stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        code = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert code == status, err
+        assert "Traceback" not in err
+        return [json.loads(line) for line in out.splitlines() if "--json" in arguments], err
+
+    return run
+
+
+@pytest.fixture
+def experiment(capsys, tmp_path, monkeypatch):
+    """Run an experiment in this process, in an empty folder, and give its stderr. Settings are `KEY=VALUE`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, *arguments, status=0):
+        flags = [str(one) if str(one).startswith("--") else f"--config.{one}" for one in arguments]
+        monkeypatch.setattr(sys, "argv", [name, *flags])
+        with pytest.raises(SystemExit) as end:
+            runpy.run_path(str(ROOT / "experiments" / f"{name}.py"), run_name="__main__")
+        err = capsys.readouterr().err
+        assert end.value.code == status and "Traceback" not in err, err
+        return err
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,8 @@ import pytest
 
 import facejax
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOT_RUN = ("pip ", ".ci/", "python -m benchmarks", "#SBATCH", "first=", "srun ")  # Those are CI itself, or need more.

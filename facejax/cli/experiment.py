@@ -1,30 +1,61 @@
 """The command line of an experiment: `--workdir`, `--preset`, and a flag for every key of its config."""
 
 import argparse
-import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from facejax.cli.guard import Parser, guarded, reader
+from facejax.data.sources import downloads_for
+from facejax.io.downloads import needing
 from facejax.process import speed_up
+from facejax.progress import printable
+from facejax.runs.config import Keys, configure, flatten
+from facejax.runs.folder import Run, default_folder, open_run
 from facejax.training import devices
-from facejax.training.run import Run, flatten, open_run
+
+Presets = Mapping[str, Mapping[str, Any]]
 
 
 def main(
     name: str,
     description: str | None,
-    get_config: Callable[[str], ConfigDict],
-    presets: Mapping[str, Any],
+    keys: Keys,
+    presets: Presets,
     recipe: Callable[[Run], str],
+    *,
     distributed: bool = False,
+    other_outputs: Sequence[str] = (),
 ) -> None:
-    """Parse the arguments, run `recipe`, and print the summary that it returns, if this process made one."""
+    """Parse the arguments, run `recipe`, and print the summary that it returns, if this process made one.
+
+    A `distributed` experiment may span several processes. `other_outputs` is as for `open_run`.
+    """
+    arguments = build_parser(name, description, keys, presets, distributed).parse_args()
+
+    def work() -> int:
+        speed_up()
+        config = _config_from(arguments, keys, presets)
+        folder = arguments.workdir or default_folder(name, config, keys)
+        if distributed and (arguments.coordinator or arguments.processes or arguments.process):
+            devices.join(arguments.coordinator or "", arguments.processes, arguments.process)
+        downloads = downloads_for(config.get("data"), config.get("eval_data"))
+        with needing(*downloads), open_run(folder, config, keys, other_outputs) as run:
+            if summary := recipe(run):
+                print(f"{summary}\nReport: {printable(folder / 'report.html')}")
+        devices.wait_for_others()
+        return 0
+
+    devices.exit_process(guarded(work))
+
+
+def build_parser(name: str, description: str | None, keys: Keys, presets: Presets, distributed: bool) -> Parser:
+    """The parser of one experiment, whose `--help` explains every key."""
     parser = Parser(
         prog=f"python -m experiments.{name}",
+        usage="%(prog)s [--workdir DIR] [--preset NAME] [--config.KEY=VALUE ...]",
         description=description,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -35,26 +66,26 @@ def main(
         parser.add_argument("--coordinator", metavar="HOST:PORT", help="to train on several machines: the first one")
         parser.add_argument("--processes", type=int, metavar="N", help="how many take part (default: ask Slurm)")
         parser.add_argument("--process", type=int, metavar="I", help="which of them this is, from 0")
-    for key, default in flatten(get_config("default").to_dict()).items():
+    settings = parser.add_argument_group("settings")
+    for dotted, default in flatten(configure(keys, presets["default"]).to_dict()).items():
+        key = keys[dotted]
+        shown = ",".join(map(str, default)) if isinstance(default, tuple) else str(default)
+        choices = f": {', '.join(key.choices)}" if key.choices else ""
+        text = key.help + choices + (f" (default: {shown})" if shown else "")
         optional: dict[str, Any] = {"nargs": "?", "const": True} if isinstance(default, bool) else {}
-        parser.add_argument(
-            f"--config.{key}", type=reader(default), metavar="X", help=f"default: {default!r}", **optional
+        settings.add_argument(
+            f"--config.{dotted}",
+            type=reader(default, key.item_like),
+            metavar="X",
+            help=text.replace("%", "%%"),
+            **optional,
         )
-    arguments = parser.parse_args()
-    config = get_config(arguments.preset)
-    given = {key: value for key, value in vars(arguments).items() if key.startswith("config.") and value is not None}
-    config.update_from_flattened_dict(given, strip_prefix="config.")
-    settings = hashlib.sha256(config.to_json(sort_keys=True).encode()).hexdigest()[:8]
-    folder = arguments.workdir or Path("runs") / f"{name}-{settings}"
+    return parser
 
-    def work() -> int:
-        speed_up()
-        if distributed and (arguments.coordinator or arguments.processes or arguments.process):
-            devices.join(arguments.coordinator or "", arguments.processes, arguments.process)
-        with open_run(folder, config) as run:
-            if summary := recipe(run):
-                print(f"{summary}\nReport: {folder / 'report.html'}")
-        devices.part()
-        return 0
 
-    devices.leave(guarded(work))
+def _config_from(arguments: argparse.Namespace, keys: Keys, presets: Presets) -> ConfigDict:
+    flags = {name: getattr(arguments, f"config.{name}") for name in keys}
+    given = {name: value for name, value in flags.items() if value is not None}
+    for name, value in given.items():
+        keys[name].check(name, value)
+    return configure(keys, {**presets[arguments.preset], **given})

@@ -12,25 +12,27 @@ from facejax.cli.guard import complain
 from facejax.cli.output import draw, each, emit, note_crowd, rounded, where
 from facejax.errors import FacejaxError
 from facejax.io.atomic import staged
-from facejax.io.images import ImageLike, check_output, describe, expand_folders, write_image
-from facejax.progress import note
-from facejax.recognition.photos import Sighting, sight
+from facejax.io.folders import as_list
+from facejax.io.images import ImageLike, describe
+from facejax.io.outputs import check_output, free_name, write_image
+from facejax.progress import note, printable
+from facejax.recognition.calibration import FALSE_ACCEPT_RATE
+from facejax.recognition.photos import EmbeddedPhoto, embed_photos, with_face
 
 
 def embed(arguments: Namespace) -> int:
     if arguments.output.suffix.lower() != ".npz":
         raise FacejaxError(f"{arguments.output}: the output's name must end in .npz")
-    model, paths, rows = facejax.load_model(arguments.model), expand_folders(arguments.paths), {}
+    model, paths, rows = facejax.load_model(arguments.model), as_list(arguments.paths), {}
 
-    def keep(path: ImageLike, sighting: Sighting) -> None:
-        note_crowd(describe(path), sighting.count)
-        rows[describe(path)] = sighting.embeddings[0]
+    def keep(path: ImageLike, photo: EmbeddedPhoto) -> None:
+        note_crowd(describe(path), photo.count)
+        rows[describe(path)] = photo.embeddings[0]
 
-    with staged(arguments.output) as draft:
-        status = each(paths, sight(paths, model, aligned=arguments.aligned), keep)
+    with staged(arguments.output, private=True) as draft:  # Embeddings are biometric data.
+        status = each(paths, map(with_face, embed_photos(paths, model, aligned=arguments.aligned)), keep)
         if not rows:
             raise FacejaxError(f"no photograph could be embedded, so {arguments.output} was not written")
-        draft.touch(0o600)  # Embeddings are biometric data.
         with draft.open("wb") as file:
             np.savez(file, paths=list(rows), embeddings=list(rows.values()), model=model.fingerprint)
     note(f"Wrote {len(rows)} embeddings to {arguments.output}")
@@ -66,27 +68,35 @@ def identify(arguments: Namespace) -> int:
     def show(path: ImageLike, matches: list[Any]) -> None:
         found = [{"name": match.name, "distance": match.distance, "box": rounded(match.box)} for match in matches]
         lines = [f"{describe(path)}: {match.name or 'unknown'} at {where(match.box)}" for match in matches]
-        emit(arguments, {"path": describe(path), "faces": found}, "\n".join(lines))
+        emit(arguments, {"path": describe(path), "faces": found}, *lines)
         draw(arguments.draw, path, matches)
 
-    gallery, paths = facejax.Gallery(arguments.gallery, arguments.model), expand_folders(arguments.paths)
+    gallery, paths = facejax.Gallery(arguments.gallery, arguments.model), as_list(arguments.paths)
     return each(
-        paths,
-        gallery.identify_each(paths, aligned=arguments.aligned, false_accept_rate=arguments.false_accept_rate),
-        show,
+        paths, gallery.identify_each(paths, aligned=arguments.aligned, false_accept_rate=_rate(arguments)), show
     )
+
+
+def _rate(arguments: Namespace) -> float:
+    return FALSE_ACCEPT_RATE if arguments.false_accept_rate is None else arguments.false_accept_rate
 
 
 def evaluate(arguments: Namespace) -> None:
     options = {"model": arguments.model, "aligned": arguments.aligned, "seed": arguments.seed}
     if arguments.enrolled is None:
-        results = facejax.evaluate(arguments.data, arguments.pairs, **options)
+        results = facejax.evaluate(
+            arguments.data, arguments.pairs, false_accept_rate=arguments.false_accept_rate, **options
+        )
     else:
         results = facejax.evaluate_identification(
-            arguments.data, arguments.enrolled, false_accept_rate=arguments.false_accept_rate, **options
+            arguments.data, arguments.enrolled, false_accept_rate=_rate(arguments), **options
         )
-    lines = [f"{key:30}{round(value, 4)}" for key, value in results.items() if value is not None]
-    emit(arguments, results, "\n".join(lines))
+    lines = [
+        f"{key:30}{value if key == 'false_accept_rate' else round(value, 4)}"
+        for key, value in results.items()
+        if value is not None
+    ]
+    emit(arguments, results, *lines)
 
 
 def calibrate(arguments: Namespace) -> None:
@@ -95,14 +105,14 @@ def calibrate(arguments: Namespace) -> None:
     model = facejax.save_model(
         facejax.calibrate(arguments.data, arguments.model, aligned=arguments.aligned), arguments.output
     )
-    print(f"Threshold {model.threshold:.4g}. Use it with --model {arguments.output}")
+    print(f"Threshold {model.threshold:.4g}. Use it with --model {printable(arguments.output)}")
 
 
 def reconstruct(arguments: Namespace) -> None:
-    output = arguments.output or Path(f"{arguments.photo.stem}-reconstructed.png")
+    output = arguments.output or free_name(Path(f"{arguments.photo.stem}-reconstructed.png"))
     check_output(output, [arguments.photo])
     pixels = facejax.reconstruct(
         arguments.photo, arguments.model, components=arguments.components, aligned=arguments.aligned
     )
     write_image(output, pixels)
-    print(output)
+    print(printable(output))

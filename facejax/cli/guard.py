@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import re
 import sqlite3
 import sys
 from collections.abc import Callable
@@ -10,17 +11,23 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from facejax.errors import FacejaxError
-from facejax.io.tables import is_number
-from facejax.progress import LEFT_OUT
+from facejax.interrupts import sigterm_as_interrupt
+from facejax.progress import LEFT_OUT, note, printable
+
+# XLA and OpenCV have no class of error for it.
+_OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|out of memory|insufficient memory|bad_alloc", re.IGNORECASE)
 
 
 class Parser(argparse.ArgumentParser):
+    """A parser whose errors are one line."""
+
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {message} (see {self.prog} --help)\n")
+        self.exit(2, f"error: {printable(message)} (see {self.prog} --help)\n")
 
 
 def complain(problem: object) -> None:
-    print("error:", " ".join(str(problem).splitlines()), file=sys.stderr)
+    """Report a failure in one line."""
+    note(f"error: {problem}")
 
 
 def guarded(work: Callable[[], int]) -> int:
@@ -28,7 +35,8 @@ def guarded(work: Callable[[], int]) -> int:
     try:
         left_out: set[str] = set()
         LEFT_OUT.set(left_out)
-        status = work()
+        with sigterm_as_interrupt():
+            status = work()
         sys.stdout.flush()
         if not left_out:
             return status
@@ -41,22 +49,30 @@ def guarded(work: Callable[[], int]) -> int:
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else error)
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        note("Interrupted.")
         return 130
-    except Exception:  # A bug. Python's own status 1 would tell a script that `verify` saw two people.
-        sys.excepthook(*sys.exc_info())
+    except Exception as error:
+        if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+            complain(
+                f"out of memory; use a smaller size, batch or network ({str(error).strip()[:200] or 'MemoryError'})"
+            )
+        else:  # A bug. Python's own status 1 would tell a script that `verify` saw two people.
+            sys.excepthook(*sys.exc_info())
     return 2
 
 
-def reader(default: Any) -> Callable[[str], Any]:
-    """Reads a setting of the default's type. Lists go by commas, and no number is negative."""
+def reader(default: Any, item_like: Any = "") -> Callable[[str], Any]:
+    """Reads a setting of the default's type. Lists go by commas, and no number is negative.
+
+    The items of a list that is empty by default have the type of `item_like`.
+    """
 
     def read(text: str) -> Any:
         if isinstance(default, str):
             return text
         if isinstance(default, tuple):
             items = [item.strip(" '\"") for item in text.strip("()[]").split(",") if item.strip()]
-            kind = default[0] if default else 0.0 if all(map(is_number, items)) else ""
+            kind = default[0] if default else item_like
             return tuple(map(reader(kind), items))
         with suppress(KeyError, ValueError):
             if isinstance(default, bool):

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import NoReturn
 
 from facejax.cli.guard import Parser, guarded, reader
+from facejax.io.downloads import needing
 from facejax.process import importing, speed_up
 from facejax.style.settings import PRESETS, Settings
 
 _SUBJECT = "Among several faces the clear subject counts; a photograph without one is refused."
 _MODULES = {
-    **dict.fromkeys(("detect", "people", "forget", "lists"), "plain"),
+    **dict.fromkeys(("detect", "people", "forget", "lists", "cache"), "plain"),
     **dict.fromkeys(("rate", "rank", "average"), "preference"),
     "stylize": "style",
 }
@@ -52,7 +53,11 @@ def build_parser() -> Parser:
             one.add_argument("--aligned", action="store_true", help="the images are face crops already")
         if "rate" in options:
             one.add_argument(
-                "--false-accept-rate", type=float, default=0.01, metavar="SHARE", help="of strangers (default: 0.01)"
+                "--false-accept-rate",
+                type=float,
+                metavar="SHARE",
+                help="of strangers, whom a gallery may name (default: 0.01)"
+                + ("; or of pairs, at which to give the true accepts and the threshold" if name == "evaluate" else ""),
             )
         if "draw" in options:
             one.add_argument(
@@ -131,6 +136,9 @@ def build_parser() -> Parser:
             f"--{part}", metavar="PAIRS", help=f"the pairs for {part}.txt (default: LFW's own, if it is LFW)"
         )
 
+    cache = command("cache", "show the size of the caches, or clear them", "--clear", "json")
+    cache.add_argument("--clear", action="store_true", help="remove cached faces and programs; downloads stay")
+
     stylize = command(
         "stylize",
         "paint a photograph in the style of a painting",
@@ -151,7 +159,7 @@ def build_parser() -> Parser:
         else:
             choices = setting.metadata["choices"] or None
             stylize.add_argument(
-                flag, type=reader(default), choices=choices, metavar=None if choices else "X", help=text
+                flag, type=reader(default, 0.0), choices=choices, metavar=None if choices else "X", help=text
             )
 
     rate = command("rate", "collect your choices between faces, in a browser", "faces -o me.csv")
@@ -191,7 +199,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             if module != "plain":
                 speed_up()
             command = getattr(import_module(f"facejax.cli.{module}"), arguments.command)
-        return command(arguments) or 0
+        from facejax.data.sources import downloads_for
+
+        with needing(*downloads_for(getattr(arguments, "data", None))):
+            return command(arguments) or 0
 
     return guarded(work)
 

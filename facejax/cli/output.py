@@ -3,7 +3,6 @@
 import json
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,8 +11,9 @@ import numpy as np
 import facejax
 from facejax.cli.guard import complain
 from facejax.errors import PhotoError
-from facejax.io.images import ImageLike, describe, write_image
-from facejax.progress import note, track
+from facejax.io.images import ImageLike, describe
+from facejax.io.outputs import free_name, write_image
+from facejax.progress import note, printable, track
 
 T = TypeVar("T")
 
@@ -30,8 +30,9 @@ def each(paths: Sequence[ImageLike], results: Iterable[T | PhotoError], use: Cal
     return status
 
 
-def emit(arguments: Namespace, record: dict[str, Any], text: str) -> None:
-    print(json.dumps(record) if arguments.json else text.encode(errors="backslashreplace").decode())
+def emit(arguments: Namespace, record: dict[str, Any], *lines: str) -> None:
+    """Print one result: as JSON under `--json`, and else as these lines."""
+    print(json.dumps(record, allow_nan=False) if arguments.json else "\n".join(map(printable, lines)))
 
 
 def note_crowd(path: str, faces: int) -> None:
@@ -42,9 +43,8 @@ def note_crowd(path: str, faces: int) -> None:
 def draw(folder: Path | None, path: ImageLike, faces: list[Any]) -> None:
     """Write a marked-up copy under a name that is still free, so that no photograph is ever overwritten."""
     if folder:
-        stem = Path(describe(path)).stem
-        names = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.jpg" for number in count(1))
-        write_image(next(name for name in names if not name.exists()), np.asarray(facejax.annotate(path, faces)))
+        output = free_name(folder / f"{Path(describe(path)).stem}.jpg")
+        write_image(output, np.asarray(facejax.annotate(path, faces)))
 
 
 def rounded(values: Any) -> list[Any]:

@@ -5,10 +5,13 @@ from typing import Any
 
 import facejax
 from facejax.cli.output import draw, each, emit, rounded, where
+from facejax.data import caches
 from facejax.data.deepid_export import write_lists
 from facejax.data.sources import open_source
-from facejax.io.images import ImageLike, describe, expand_folders
+from facejax.io.folders import as_list
+from facejax.io.images import ImageLike, describe
 from facejax.io.parallel import map_photos
+from facejax.progress import printable
 from facejax.recognition.gallery_file import GalleryFile
 
 
@@ -16,12 +19,10 @@ def detect(arguments: Namespace) -> int:
     def show(path: ImageLike, faces: list[Any]) -> None:
         found = [{"box": rounded(f.box), "landmarks": rounded(f.landmarks), "score": round(f.score, 3)} for f in faces]
         lines = [f"{describe(path)}: face at {where(face.box)}, score {face.score:.2f}" for face in faces]
-        emit(
-            arguments, {"path": describe(path), "faces": found}, "\n".join(lines) or f"{describe(path)}: no face found"
-        )
+        emit(arguments, {"path": describe(path), "faces": found}, *lines or [f"{describe(path)}: no face found"])
         draw(arguments.draw, path, faces)
 
-    paths = expand_folders(arguments.paths)
+    paths = as_list(arguments.paths)
     return each(paths, map_photos(facejax.detect, paths), show)
 
 
@@ -31,10 +32,17 @@ def people(arguments: Namespace) -> None:
 
 
 def forget(arguments: Namespace) -> None:
-    print(f"Forgot {arguments.name} ({GalleryFile(arguments.gallery).remove(arguments.name)} photographs)")
+    print(f"Forgot {printable(arguments.name)} ({GalleryFile(arguments.gallery).remove(arguments.name)} photographs)")
 
 
 def lists(arguments: Namespace) -> None:
     pairs = {"train": arguments.train, "valid": arguments.valid, "test": arguments.test}
     for path in write_lists(open_source(arguments.data), arguments.output, pairs):
-        print(path)
+        print(printable(path))
+
+
+def cache(arguments: Namespace) -> None:
+    for usage in caches.clear() if arguments.clear else caches.usage():
+        done = "removed" if arguments.clear else ""
+        record = {"kind": usage.kind, "bytes": usage.size, "path": str(usage.folder)}
+        emit(arguments, record, f"{usage.size / 1e6:10.1f} MB  {usage.kind:30}{usage.folder} {done}".rstrip())

@@ -1,17 +1,19 @@
 """`facejax rate`, `rank` and `average`."""
 
+import shlex
 import sys
 import webbrowser
 from argparse import Namespace
 from contextlib import suppress
 
 from facejax.cli.output import each, emit, note_crowd
-from facejax.io.images import ImageLike, describe, expand_folders
+from facejax.io.folders import as_list
+from facejax.io.images import ImageLike, describe
 from facejax.preference.faces import write_averages
 from facejax.preference.ranker import load_ranker
 from facejax.preference.server import rating_server
-from facejax.progress import note
-from facejax.recognition.photos import Sighting, sight
+from facejax.progress import note, printable
+from facejax.recognition.photos import EmbeddedPhoto, embed_photos, with_face
 
 
 def rate(arguments: Namespace) -> None:
@@ -23,20 +25,20 @@ def rate(arguments: Namespace) -> None:
             webbrowser.open(server.url)
         with suppress(KeyboardInterrupt):
             server.serve_forever()
-    note(
-        f"\nTrain on them: python -m experiments.preference --config.data={arguments.data} "
-        f"--config.choices={arguments.output}"
-    )
+    flags = [f"--config.data={arguments.data}", f"--config.choices={arguments.output}"]
+    flags += ["--config.aligned"] if arguments.aligned else []
+    note("")
+    note(f"Train on them: python -m experiments.preference {shlex.join(flags)}")
 
 
 def rank(arguments: Namespace) -> int:
-    ranker, paths, scores = load_ranker(arguments.model), expand_folders(arguments.paths), {}
+    ranker, paths, scores = load_ranker(arguments.model), as_list(arguments.paths), {}
 
-    def score(path: ImageLike, sighting: Sighting) -> None:
-        note_crowd(describe(path), sighting.count)
-        scores[describe(path)] = float(ranker.scores_of(sighting.embeddings)[0])
+    def score(path: ImageLike, photo: EmbeddedPhoto) -> None:
+        note_crowd(describe(path), photo.count)
+        scores[describe(path)] = float(ranker.scores_of(photo.embeddings)[0])
 
-    status = each(paths, sight(paths, ranker.features, aligned=arguments.aligned), score)
+    status = each(paths, map(with_face, embed_photos(paths, ranker.features, aligned=arguments.aligned)), score)
     for path, value in sorted(scores.items(), key=lambda item: -item[1]):
         emit(arguments, {"path": path, "score": value}, f"{value:+7.3f} {path}")
     return status
@@ -44,4 +46,4 @@ def rank(arguments: Namespace) -> int:
 
 def average(arguments: Namespace) -> None:
     write_averages(arguments.data, arguments.output, arguments.count, arguments.seed, arguments.aligned)
-    print(f"Wrote the aligned faces and {arguments.count} averages to {arguments.output}")
+    print(f"Wrote the aligned faces and {arguments.count} averages to {printable(arguments.output)}")

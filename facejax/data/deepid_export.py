@@ -1,26 +1,41 @@
 """Writing a whole set as the list files of `facejax.data.deepid_files`."""
 
+import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from facejax.data.deepid_files import write_detections, write_labels
+from facejax.data.faceset import align_labelled
 from facejax.data.pairs import read_pairs
-from facejax.data.photos import Photo, Source, digest
+from facejax.data.photos import Source
 from facejax.data.splits import pair_list
-from facejax.detection.cache import CachedDetector
-from facejax.detection.subject import labelled_face
-from facejax.errors import PhotoError
-from facejax.io.images import read_image
-from facejax.io.parallel import map_photos
+from facejax.detection.align import head_crop
+from facejax.detection.photo import Photo
+from facejax.errors import FacejaxError, PhotoError
+from facejax.io.atomic import write_text
 from facejax.progress import leave_out, track
 
 _LFW_VIEWS = {"train": "view1-train", "valid": "view1", "test": "view2"}
 
 
 def write_lists(source: Source, folder: Path, pairs: Mapping[str, str | None]) -> list[Path]:
-    """Detections, labels, the classify list, and a pair file for each part of `pairs` that has a list."""
+    """Detections, labels, the classify list, and a pair file for each part of `pairs` that has a list.
+
+    Users have lists of these very names from other tools, so if one is there with other contents, none is written.
+    """
+    with tempfile.TemporaryDirectory() as drafts:
+        written = _write_lists(source, Path(drafts), pairs)
+        texts = {folder / path.relative_to(drafts): path.read_text(encoding="utf-8") for path in written}
+    for path, text in texts.items():
+        if path.exists() and path.read_text(encoding="utf-8", errors="replace") != text:
+            raise FacejaxError(f"{path}: already exists, with other contents; remove it, or choose another folder")
+    for path, text in texts.items():
+        write_text(path, text)
+    return list(texts)
+
+
+def _write_lists(source: Source, folder: Path, pairs: Mapping[str, str | None]) -> list[Path]:
     photos = list(detected(source.photos))
     labels = {person: label for label, person in enumerate(dict.fromkeys(photo.person for photo in photos))}
     files = {folder / "lfw_classify" / "lfw_classify.txt": photos}
@@ -39,17 +54,11 @@ def write_lists(source: Source, folder: Path, pairs: Mapping[str, str | None]) -
 
 def detected(photos: list[Photo]) -> Iterator[Photo]:
     """The photographs that have a face, each carrying its labelled one."""
-
-    def with_face(photo: Photo) -> Photo:
-        content = photo.content()
-        image = read_image(content, photo.name)
-        if not (faces := detect(image, digest(content))):
-            raise PhotoError(f"{photo.name}: no face found")
-        return replace(photo, face=labelled_face(faces, image.shape))
-
-    with closing(CachedDetector()) as detect:
-        for result in track(map_photos(with_face, photos), "Detecting", len(photos)):
-            if isinstance(result, PhotoError):
-                leave_out(result)
-            else:
-                yield result
+    results = align_labelled(photos, head_crop(16, 16), aligned=False)
+    for photo, result in zip(photos, track(results, "Detecting", len(photos)), strict=True):
+        if isinstance(result, PhotoError):
+            leave_out(result)
+        elif not result.faces:
+            leave_out(f"{photo.name}: no face found")
+        else:
+            yield replace(photo, face=result.faces[0])

@@ -9,14 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from facejax.data.photos import Photo, PhotoIndex
+from facejax.data.photos import PhotoIndex
+from facejax.detection.photo import Photo
 from facejax.detection.yunet import Face
+from facejax.errors import FacejaxError
 from facejax.io.atomic import write_text
-from facejax.io.images import is_image
+from facejax.io.formats import is_image
 from facejax.io.tables import Row, is_count, is_number, read_rows
 
 
 def is_detection(fields: Sequence[str]) -> bool:
+    """Whether a row of a table is in this format."""
     words = " ".join(fields).split()
     return len(words) >= 15 and all(map(is_number, words[-14:]))
 
@@ -62,7 +65,7 @@ def write_detections(path: Path, photos: Sequence[Photo], labels: dict[str, int]
         assert photo.face is not None
         numbers = np.rint(np.r_[photo.face.box, photo.face.landmarks.T.ravel()]).astype(int).tolist()
         fields = [photo.path or photo.name, *numbers, *([labels[photo.person]] if labels else [])]
-        lines.append(" ".join(map(str, fields)) + "\n")
+        lines.append(_line(fields))
     write_text(path, "".join(lines))
 
 
@@ -77,4 +80,12 @@ def read_labels(path: Path) -> dict[str, int]:
 
 
 def write_labels(path: Path, labels: dict[str, int]) -> None:
-    write_text(path, "".join(f"{person} {label}\n" for person, label in labels.items()))
+    """Write `lfw_labels.txt`."""
+    write_text(path, "".join(map(_line, labels.items())))
+
+
+def _line(fields: Sequence[object]) -> str:
+    text = " ".join(map(str, fields))
+    if len(text.splitlines()) > 1:
+        raise FacejaxError(f"{fields[0]}: these lists cannot hold a name with a line break; rename it")
+    return text + "\n"

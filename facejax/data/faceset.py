@@ -1,30 +1,24 @@
 """Labelled faces, aligned once and kept on disk."""
 
 import hashlib
-import json
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from jaxtyping import Bool, Int, UInt8
 
-from facejax.data.photos import Photo, digest, eye_file, read_eyes
+from facejax.data.copies import Signatures, counted_once
+from facejax.data.store import open_store
 from facejax.detection import yunet
-from facejax.detection.align import THUMBNAIL, Crop, align, resize
+from facejax.detection.align import Crop
 from facejax.detection.cache import CachedDetector
+from facejax.detection.photo import Photo, digest, eye_file
+from facejax.detection.stream import SIGNATURE_SIDE, AlignedPhoto, align_photos
 from facejax.detection.subject import labelled_face
 from facejax.errors import FacejaxError, PhotoError
-from facejax.home import home
-from facejax.io.atomic import staged, write_json
-from facejax.io.images import Pixels, read_image
-from facejax.io.parallel import map_photos
+from facejax.io.images import Pixels
 from facejax.progress import leave_out, track
-
-FORMAT = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,23 +26,28 @@ class FaceSet:
     """Aligned faces with their people. Indexing gives a subset; `pixels` reads from disk only what is asked for."""
 
     store: UInt8[np.ndarray, "stored height width 3"]
-    rows: Int[np.ndarray, " n"]
+    rows: Int[np.ndarray, " n"]  # In `store`.
+    numbers: Int[np.ndarray, " n"]  # In the whole set that this was taken from.
     names: np.ndarray
     people: np.ndarray
     found: Bool[np.ndarray, " n"]  # False where no face was found, and the whole image stands in for one.
+    signatures: Signatures
     crop: Crop
-    fingerprint: str  # Of the whole set that this was taken from.
+    fingerprint: str  # Of the whole set.
     problems: tuple[str, ...] = ()  # Photographs that could not be read, and are left out.
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    def __repr__(self) -> str:
+        return f"FaceSet({len(self)} faces of {self.count_people()} people, {self.crop.height} × {self.crop.width})"
+
     def __getitem__(self, which: np.ndarray | slice) -> "FaceSet":
-        return replace(
-            self, rows=self.rows[which], names=self.names[which], people=self.people[which], found=self.found[which]
-        )
+        columns = ("rows", "numbers", "names", "people", "found", "signatures")
+        return replace(self, **{column: getattr(self, column)[which] for column in columns})
 
     def pixels(self, which: np.ndarray | slice = slice(None)) -> UInt8[np.ndarray, "n height width 3"]:
+        """The crops of these faces, by default all."""
         return np.asarray(self.store[self.rows[which]])
 
     def labels(self) -> Int[np.ndarray, " n"]:
@@ -56,6 +55,7 @@ class FaceSet:
         return np.unique(self.people, return_inverse=True)[1].astype(np.int32)
 
     def count_people(self) -> int:
+        """How many different people it shows."""
         return len(np.unique(self.people))
 
     def photographed(self, times: int) -> "FaceSet":
@@ -63,83 +63,92 @@ class FaceSet:
         labels = self.labels()
         return self[np.bincount(labels)[labels] >= times]
 
+    def without_copies(self, of: "FaceSet | None" = None) -> "FaceSet":
+        """Each photograph once, and none that is also in the set `of`. The others are reported."""
+        known = self[:0] if of is None else of
+        signatures = np.concatenate([known.signatures, self.signatures])
+        return self[counted_once(signatures, np.r_[known.names, self.names], len(known))[len(known) :]]
+
     def report_faceless(self) -> "FaceSet":
+        """Name the photographs in which no face was found, and return the set as it is."""
         for name in self.names[~self.found]:
             leave_out(f"{name}: no face found")
         return self
 
     def is_grey(self) -> bool:
+        """Whether the photographs have no colour, judging by up to 256."""
         return bool(np.ptp(self.pixels(slice(None, None, len(self) // 256 + 1)), axis=-1).max() < 4)
 
 
-def cut_without_detector(image: Pixels, path: Path | None, crop: Crop, aligned: bool) -> Pixels | None:
-    """The face, if the image is a crop already or has an eye file that this kind of crop uses."""
-    if aligned or (crop.precut and max(image.shape) <= THUMBNAIL):
-        return resize(image, crop.height, crop.width)
-    eyes = eye_file(path) if crop.by_eyes else None
-    return align(image, read_eyes(eyes, image.shape), crop) if eyes else None
+def align_labelled(photos: Iterable[Photo], crop: Crop, aligned: bool) -> Iterator[AlignedPhoto | PhotoError]:
+    """Each photograph's labelled face, with detections from the cache."""
+    with closing(CachedDetector()) as detector:
+        yield from align_photos(photos, crop, aligned=aligned, detector=detector, choose=labelled_face)
 
 
-def cut_faces(photos: Sequence[Photo], crop: Crop, aligned: bool) -> Iterator[tuple[Pixels, bool] | PhotoError]:
-    """Each photograph's labelled face, and whether one was found. Every readable photograph gives a crop."""
-
-    def cut(photo: Photo) -> tuple[Pixels, bool]:
-        content = photo.content()
-        image = read_image(content, str(photo.path or photo.name))
-        if (ready := cut_without_detector(image, photo.path, crop, aligned)) is not None:
-            return ready, True
-        faces = [photo.face] if photo.face else detect(image, digest(content))
-        if not faces:
-            return resize(image, crop.height, crop.width), False
-        return align(image, labelled_face(faces, image.shape).landmarks, crop), True
-
-    with closing(CachedDetector()) as detect:
-        yield from map_photos(cut, photos)
+def face_or_whole(photo: AlignedPhoto) -> Pixels:
+    """The labelled face or, without one, the whole image."""
+    return photo.crops[0] if photo.whole is None else photo.whole
 
 
 def prepare(photos: Sequence[Photo], crop: Crop, aligned: bool = False) -> FaceSet:
-    """Align the photographs, or open the result of having done so: the cache goes by content, not by place."""
-    fingerprint = _fingerprint(photos, crop, aligned)
-    folder = home("prepared") / fingerprint
-    with FileLock(folder.with_suffix(".lock")):
-        if not (folder / "faces").exists():
-            shutil.rmtree(folder, ignore_errors=True)  # What a killed preparation left.
-            with staged(folder / "faces") as draft:
-                _write(draft, photos, crop, aligned)
-    index = json.loads((folder / "faces" / "index.json").read_text(encoding="utf-8"))
-    kept = [photos[number] for number in index["kept"]]
-    store = np.memmap(folder / "faces" / "pixels.u8", np.uint8, "r", shape=(len(kept), crop.height, crop.width, 3))
-    names, people = np.array([photo.name for photo in kept]), np.array([photo.person for photo in kept])
-    for problem in index["problems"]:
-        leave_out(problem)
-    found = np.array(index["found"])
-    return FaceSet(store, np.arange(len(kept)), names, people, found, crop, fingerprint, tuple(index["problems"]))
-
-
-def _fingerprint(photos: Sequence[Photo], crop: Crop, aligned: bool) -> str:
-    total = hashlib.sha256(repr((FORMAT, yunet.VERSION, crop, aligned)).encode())
-    for photo in track(photos, "Reading", len(photos)):
-        total.update(ascii((photo.name, photo.person, photo.face and photo.face.landmarks.tolist())).encode())
-        if crop.by_eyes and (eyes := eye_file(photo.path)):
-            total.update(digest(eyes.read_bytes()))
-        try:
-            total.update(digest(photo.content()))
-        except PhotoError:
-            continue  # It is reported with the other unreadable ones.
-    return total.hexdigest()[:24]
-
-
-def _write(folder: Path, photos: Sequence[Photo], crop: Crop, aligned: bool) -> None:
-    folder.mkdir()
-    kept, found, problems = [], [], []
-    with (folder / "pixels.u8").open("wb") as file:
-        for number, result in enumerate(track(cut_faces(photos, crop, aligned), "Aligning", len(photos))):
+    """Align the photographs that the cache lacks. It goes by content, so moving or relabelling one costs nothing."""
+    contents = [_content_digests(photo, crop) for photo in track(photos, "Reading", len(photos))]
+    keys = [_key(photo, content, aligned) for photo, content in zip(photos, contents, strict=True)]
+    problems = {}
+    with open_store(crop) as store:
+        missing = [number for number, key in enumerate(keys) if not store.get(key)]
+        results = align_labelled((photos[number] for number in missing), crop, aligned)
+        for number, result in zip(missing, track(results, "Aligning", len(missing)), strict=True):
             if isinstance(result, PhotoError):
-                problems.append(str(result))
+                problems[number] = str(result)
+            elif not contents[number]:
+                problems[number] = f"{result.name}: it changed while it was being read"
             else:
-                file.write(result[0].tobytes())
-                kept.append(number)
-                found.append(result[1])
-    if not kept:
-        raise FacejaxError(f"no photograph could be read: {problems[0]}")
-    write_json(folder / "index.json", {"format": FORMAT, "kept": kept, "found": found, "problems": problems})
+                store.add(keys[number], face_or_whole(result), bool(result.faces), result.signature.tobytes())
+        stored = {number: face for number, key in enumerate(keys) if (face := store.get(key))}
+        if not stored:
+            raise FacejaxError(f"no photograph could be read: {next(iter(problems.values()), 'the set is empty')}")
+        crops = store.crops()
+    for problem in problems.values():
+        leave_out(problem)
+    signatures = np.frombuffer(b"".join(face.signature for face in stored.values()), np.uint8)
+    return FaceSet(
+        store=crops,
+        rows=np.array([face.row for face in stored.values()]),
+        numbers=np.arange(len(stored)),
+        names=np.array([photos[number].name for number in stored]),
+        people=np.array([photos[number].person for number in stored]),
+        found=np.array([face.found for face in stored.values()], bool),
+        signatures=signatures.reshape(-1, SIGNATURE_SIDE, SIGNATURE_SIDE),
+        crop=crop,
+        fingerprint=_fingerprint(photos, contents, crop, aligned),
+        problems=tuple(problems.values()),
+    )
+
+
+def _content_digests(photo: Photo, crop: Crop) -> bytes:
+    """Of the eye file, if this crop uses one, and of the photograph."""
+    eyes = eye_file(photo.path) if crop.by_eyes else None
+    try:
+        return (digest(eyes.read_bytes()) if eyes else b"") + digest(photo.content())
+    except PhotoError:
+        return b""  # It is reported with the other unreadable ones.
+
+
+def _key(photo: Photo, content: bytes, aligned: bool) -> bytes:
+    """Of all that decides what is cut out of a photograph."""
+    return digest(content + ascii((aligned, photo.precut, photo.face and photo.face.landmarks.tolist())).encode())
+
+
+def _fingerprint(photos: Sequence[Photo], contents: Sequence[bytes], crop: Crop, aligned: bool) -> str:
+    """Runs record this, so what goes into it is part of the stored format."""
+    framing = (
+        f"Crop(height={crop.height}, width={crop.width}, landmarks={crop.landmarks}, by_eyes={crop.by_eyes}, "
+        f"precut={crop.precut})"
+    )
+    total = hashlib.sha256(f"(1, {yunet.VERSION}, {framing}, {aligned})".encode())
+    for photo, content in zip(photos, contents, strict=True):
+        total.update(ascii((photo.name, photo.person, photo.face and photo.face.landmarks.tolist())).encode())
+        total.update(content)
+    return total.hexdigest()[:24]

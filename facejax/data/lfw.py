@@ -1,17 +1,17 @@
 """Labeled Faces in the Wild: downloaded or local, with the pair lists of both views."""
 
-import hashlib
+import tarfile
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
-
-from filelock import FileLock
+from pathlib import Path, PurePosixPath
 
 from facejax.data.photos import Source
-from facejax.data.tfds import builder_photos
+from facejax.detection.photo import Photo
+from facejax.detection.yunet import YUNET
 from facejax.errors import FacejaxError
-from facejax.home import home
-from facejax.io.downloads import Download, fetch, sha256
-from facejax.io.images import list_images
+from facejax.io.downloads import Download, fetch, needing
+from facejax.io.folders import list_images, natural_order
+from facejax.io.formats import is_image
 from facejax.io.tables import is_count, read_rows
 
 FILES = {
@@ -34,17 +34,31 @@ def image_folder(folder: Path) -> Path | None:
 
 def lfw_source(origin: Path | None = None) -> Source:
     """LFW from an archive or a folder, or else downloaded. Lists in or beside `origin` are used before downloads."""
-    from facejax.data.lfw_builder import FacejaxLfw
-
-    origin = origin or fetch(FILES["lfw.tgz"])
+    with needing(*FILES.values(), YUNET):
+        origin = origin or fetch(FILES["lfw.tgz"])
     origin = image_folder(origin) or origin
-    files = list(list_images(origin)) if origin.is_dir() else [origin]
-    if not files:
-        raise FacejaxError(f"{origin}: no photographs in this folder")
-    content = hashlib.sha256("".join(file.name + sha256(file) for file in files).encode()).hexdigest()[:24]
-    with FileLock(home("tfds") / f"{content}.lock"):
-        photos = builder_photos(FacejaxLfw(origin=origin, data_dir=home("tfds") / content))
+    photos = list(_unpacked(origin) if origin.is_dir() else _archived(origin))
+    if not photos:
+        raise FacejaxError(f"{origin}: no photographs in here")
+    photos.sort(key=lambda photo: (natural_order(photo.person), natural_order(photo.name)))
     return Source(photos, {view: partial(_view, origin, name) for view, name in _VIEWS.items()})
+
+
+def _unpacked(folder: Path) -> Iterator[Photo]:
+    for path in list_images(folder):
+        yield Photo(f"{path.parent.name}/{path.name}", path.parent.name, path.read_bytes)
+
+
+def _archived(file: Path) -> Iterator[Photo]:
+    """Held in memory, about 180 MB, since a compressed archive can only be read from its start."""
+    try:
+        with tarfile.open(file) as archive:
+            for member in archive:
+                path = PurePosixPath(member.name)
+                if member.isfile() and is_image(path) and (content := archive.extractfile(member)):
+                    yield Photo(f"{path.parent.name}/{path.name}", path.parent.name, partial(bytes, content.read()))
+    except (tarfile.TarError, EOFError):
+        raise FacejaxError(f"{file}: not a whole tar archive") from None
 
 
 def _view(origin: Path, name: str) -> tuple[Path, set[str]]:

@@ -7,18 +7,22 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool, Int
 
+from facejax.data.copies import Signatures, find_originals
 from facejax.data.deepid_files import is_detection, parse_detection
 from facejax.data.photos import PhotoIndex
 from facejax.data.samplers import People
 from facejax.errors import FacejaxError
-from facejax.io.images import is_image
+from facejax.io.formats import is_image
 from facejax.io.tables import Row, is_count, read_rows, whole
+from facejax.progress import note
 
 FOLDS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
+    """Pairs of indices into a set, whether each shows one person, and its fold for cross-validation."""
+
     indices: Int[np.ndarray, "n 2"]
     same: Bool[np.ndarray, " n"]
     folds: Int[np.ndarray, " n"]
@@ -31,11 +35,32 @@ class Pairs:
         used, indices = np.unique(self.indices, return_inverse=True)
         return used, Pairs(indices.reshape(-1, 2), self.same, self.folds)
 
+    def without_copies(self, signatures: Signatures, names: Sequence[str] | np.ndarray) -> "Pairs":
+        """Less the pairs that compare a photograph with itself, or repeat another pair by way of a copy."""
+        keep = np.ones(len(self), bool)
+        first_listed: dict[frozenset[int], set[int]] = {}
+        originals = find_originals(signatures)[self.indices]
+        for row, (pair, distinct) in enumerate(zip(self.indices.tolist(), originals.tolist(), strict=True)):
+            if distinct[0] == distinct[1]:
+                problem = "are one photograph"
+            elif first_listed.setdefault(frozenset(distinct), set(pair)) != set(pair):
+                problem = "are copies of an earlier pair"
+            else:
+                continue
+            keep[row] = False
+            note(f"Not counted as a pair: {names[pair[0]]} and {names[pair[1]]} {problem}")
+        _check_enough(self.same[keep])
+        return Pairs(self.indices[keep], self.same[keep], self.folds[keep])
+
+
+def _check_enough(same: np.ndarray) -> None:
+    if min(same.sum(), (~same).sum()) < 2:
+        raise FacejaxError("evaluation needs at least two pairs of one person and two pairs of different people")
+
 
 def make_pairs(indices: np.ndarray, same: np.ndarray) -> Pairs:
     """Fold the pairs. A list laid out as equal blocks of same then different, as LFW's View 2 is, keeps its blocks."""
-    if len(same) < 4 or min(same.sum(), (~same).sum()) < 2:
-        raise FacejaxError("evaluation needs at least two pairs of one person and two pairs of different people")
+    _check_enough(same)
     half = int(np.argmin(same))
     if half > 1 and len(same) >= 4 * half and np.array_equal(same, np.arange(len(same)) // half % 2 == 0):
         return Pairs(indices, same, np.arange(len(same)) // (2 * half))
@@ -72,7 +97,9 @@ def read_pairs(path: Path, names: Sequence[str], people: Sequence[str]) -> Pairs
         indices = np.array([index.by_path(row, parse_detection(row)[0]) for row in rows]).reshape(-1, 2)
         same = np.array([people[first] == people[second] for first, second in indices])
     else:
-        parsed = np.array([_parse(row, index) for row in rows], int).reshape(-1, 3)
+        parsed = np.array(
+            [_parse(row, index) for row in rows if index.has_person(row.fields[0]) or not row.is_summary], int
+        ).reshape(-1, 3)
         indices, same = parsed[:, :2], parsed[:, 2].astype(bool)
     if promised is not None and len(same) not in (promised, promised // 2):
         raise FacejaxError(f"{path}: its first line promises {promised} pairs, but it has {len(same)}")

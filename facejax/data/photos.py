@@ -1,6 +1,5 @@
 """Labelled photographs, before any of them is decoded."""
 
-import hashlib
 import re
 import unicodedata
 from collections import defaultdict
@@ -8,70 +7,54 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-import numpy as np
-
-from facejax.detection.align import THUMBNAIL
-from facejax.detection.yunet import Face
+from facejax.detection.photo import Photo
+from facejax.detection.stream import is_thumbnail, shows_whole_scene
+from facejax.detection.yunet import shared_detector
 from facejax.errors import PhotoError
 from facejax.io.images import read_image
-from facejax.io.tables import Row, is_number, read_rows
+from facejax.io.tables import Row
 
-
-@dataclass(frozen=True)
-class Photo:
-    name: str  # Its path within the set, such as `Ada/1.jpg`.
-    person: str
-    load: Callable[[], bytes | np.ndarray]
-    path: Path | None = None
-    face: Face | None = None  # From a detections file, in place of the detector.
-
-    def content(self) -> bytes | np.ndarray:
-        try:
-            return self.load()
-        except OSError as error:
-            raise PhotoError(f"{self.path or self.name}: {error.strerror}") from error
+_SAMPLE = 16  # Photographs that a set is judged by.
 
 
 @dataclass(frozen=True)
 class Source:
+    """A set of labelled photographs."""
+
     photos: list[Photo]
     # Standard pair lists by name. Each gives its file, and any people beyond the pairs who are reserved for testing.
     views: dict[str, Callable[[], tuple[Path, set[str]]]] = field(default_factory=dict)
 
     def is_precut(self) -> bool:
-        """Whether these are ready-made face crops: all thumbnails, judging by a few."""
-        sizes = []
-        for photo in self.photos[:: max(1, len(self.photos) // 16)]:
+        """Whether these are ready-made crops: by their source's word, or as thumbnails that a face fills."""
+        if all(photo.precut for photo in self.photos):
+            return True
+        images = []
+        for photo in self.photos[:: max(1, len(self.photos) // _SAMPLE)]:
             try:
-                sizes.append(max(read_image(photo.content()).shape))
+                images.append(read_image(photo.content()))
             except PhotoError:
                 continue  # It is reported when the set is prepared.
-        return bool(sizes) and max(sizes) <= THUMBNAIL
+            if not is_thumbnail(images[-1]):
+                return False
+        scenes = [shows_whole_scene(image, shared_detector()(image)) for image in images]
+        return 2 * sum(scenes) < len(scenes)
 
 
-def digest(content: bytes | np.ndarray) -> bytes:
-    if isinstance(content, bytes):
-        return hashlib.sha256(content).digest()
-    total = hashlib.sha256(f"{content.shape}{content.dtype}".encode())
-    total.update(np.ascontiguousarray(content).data)
-    return total.digest()
+def person_key(name: str) -> str:
+    """One spelling for all the ways to write a name, since sets and users differ in case and spacing.
+
+    >>> person_key("Ada  Lovelace") == person_key("ada_lovelace")
+    True
+    """
+    return " ".join(_fold(name).replace("_", " ").split())
 
 
-def eye_file(path: Path | None) -> Path | None:
-    beside = [path.with_suffix(suffix) for suffix in (".txt", ".TXT")] if path else []
-    return next((file for file in beside if file.is_file()), None)
-
-
-def read_eyes(path: Path, shape: tuple[int, ...]) -> np.ndarray:
-    """Two eye centres, `x1 y1 x2 y2` in either order and on one line or two. The image-left eye comes first."""
-    rows = read_rows(path, lambda fields: is_number(fields[0].split()[0]))
-    numbers = [number for row in rows for number in row.words().numbers()]
-    if len(numbers) != 4:
-        raise rows[-1].error("expected four numbers, x1 y1 x2 y2")
-    eyes = np.array(sorted([numbers[:2], numbers[2:]]))
-    if (eyes < 0).any() or (eyes > shape[1::-1]).any() or eyes[1, 0] - eyes[0, 0] < 2:
-        raise rows[-1].error(f"the eyes must be apart, in pixels, and inside the {shape[1]} × {shape[0]} image")
-    return eyes
+def one_spelling(names: Sequence[str]) -> list[str]:
+    """The names, with each person's spelt as it first is."""
+    by_key: dict[str, str] = {}
+    first = {name: by_key.setdefault(person_key(name), name) for name in dict.fromkeys(names)}
+    return [first[name] for name in names]
 
 
 class PhotoIndex:
@@ -85,15 +68,16 @@ class PhotoIndex:
             for start in range(len(parts)):
                 self._keys[parts[start:]].append(index)
             if number := re.search(r"([0-9]+)\D*$", PurePosixPath(name).stem):
-                self._keys[_fold(person), int(number[1])].append(index)
-        self._folded_people = {_fold(person) for person in people}
+                self._keys[person_key(person), int(number[1])].append(index)
+        self._folded_people = {person_key(person) for person in people}
 
     def has_person(self, person: str) -> bool:
-        return _fold(person) in self._folded_people
+        """Whether the set has this person, in any spelling."""
+        return person_key(person) in self._folded_people
 
     def by_number(self, row: Row, person: str, number: str) -> int:
         """LFW's way: a person, and the number that ends the file's name."""
-        matches = self._keys.get((_fold(person), int(number)), [])
+        matches = self._keys.get((person_key(person), int(number)), [])
         exact = [index for index in matches if self._people[index] == person]
         return _only(row, exact or matches, f"photograph {number} of {person}")
 
@@ -109,6 +93,7 @@ class PhotoIndex:
         return []
 
     def by_path(self, row: Row, path: str) -> int:
+        """The one photograph that `path` names, or an error about `row`."""
         return _only(row, self.matches(path), path)
 
 

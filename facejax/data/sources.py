@@ -1,55 +1,60 @@
 """From what a user types to labelled photographs."""
 
 import os
-import unicodedata
-from pathlib import Path
+import re
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 
 from facejax.data.demo import demo_source
-from facejax.data.lfw import image_folder, lfw_source
-from facejax.data.photos import Photo, PhotoIndex, Source
-from facejax.data.tfds import named_photos
+from facejax.data.layout import folder_photos, split_pattern
+from facejax.data.lfw import FILES, image_folder, lfw_source
+from facejax.data.photos import Source
+from facejax.data.tfds import tfds_source
 from facejax.errors import FacejaxError
-from facejax.io.images import is_image, list_images
-from facejax.io.tables import read_rows
+from facejax.io.downloads import Download
+from facejax.progress import note
+
+_LFW = ("lfw", "tfds:lfw")  # TFDS builds its set from the same archive, but only with TensorFlow.
 
 
-def open_source(data: str | os.PathLike[str]) -> Source:
-    """`demo`, `lfw`, `lfw:PATH`, `tfds:NAME`, or a folder: of people, of LFW, or flat with a CelebA identity file."""
+def open_source(data: str | os.PathLike[str], *, pairs_given: bool = False) -> Source:
+    """`demo`, `lfw`, `lfw:PATH`, `tfds:NAME`, or a folder: of people, of LFW or of CelebA.
+
+    With `pairs_given`, a list says who is who, so a flat folder will do.
+    """
     if data == "demo":
         return demo_source()
-    if data == "lfw":
+    if data in _LFW:
         return lfw_source()
     text = os.fspath(data)
     if text.startswith("tfds:"):
-        return Source(named_photos(text.removeprefix("tfds:")))
+        return tfds_source(text.removeprefix("tfds:"))
     path = Path(text.removeprefix("lfw:")).expanduser()
-    if not text or not path.exists():
+    if not text or not split_pattern(path)[0].exists():
         raise FacejaxError(f"{path}: no such folder; data is a folder, `demo`, `lfw`, `lfw:PATH` or `tfds:NAME`")
     if text.startswith("lfw:") or path.is_file() or image_folder(path):
         return lfw_source(path)
-    return Source(folder_photos(path))
+    return _folder_source(path, pairs_given)
 
 
-def folder_photos(folder: Path) -> list[Photo]:
-    """Each subfolder is a person. Without any, `identity_CelebA.txt` in or beside the folder says who is who."""
-    paths = list(list_images(folder))
-    names = [path.relative_to(folder).as_posix() for path in paths]
-    people = [unicodedata.normalize("NFC", name.rpartition("/")[0].partition("/")[0]) for name in names]
-    places = [folder] if any(people) else [folder, folder.absolute().parent, folder.absolute().parent / "Anno"]
-    if identities := next((file for place in places for file in sorted(place.glob("identity*.txt"))), None):
-        people = _read_identities(identities, names)
-    if not any(people):
-        raise FacejaxError(f"{folder}: expected one subfolder of photographs for each person")
-    return [
-        Photo(name, who, path.read_bytes, path) for name, who, path in zip(names, people, paths, strict=True) if who
-    ]
+def downloads_for(*data: object) -> list[Download]:
+    """The files that opening these sets would fetch."""
+    return list(FILES.values()) if any(one in _LFW for one in data) else []
 
 
-def _read_identities(file: Path, names: list[str]) -> list[str]:
-    index, people = PhotoIndex(names, [""] * len(names)), [""] * len(names)
-    for row in read_rows(file, lambda fields: is_image(Path(fields[0]))):
-        if len(row.fields) != 2:
-            raise row.error("expected a file name and a person")
-        if index.matches(row.fields[0]):  # The list covers all of CelebA, and people often hold a part.
-            people[index.by_path(row, row.fields[0])] = row.fields[1]
-    return people
+def _folder_source(path: Path, pairs_given: bool) -> Source:
+    photos = folder_photos(path)
+    labelled = [photo for photo in photos if photo.person]
+    if not labelled and pairs_given:
+        return Source([replace(photo, person=_person_in_name(photo.name)) for photo in photos])
+    if not labelled:
+        raise FacejaxError(f"{path}: expected one subfolder of photographs for each person, or a list of pairs")
+    if len(labelled) < len(photos):
+        first = next(photo.name for photo in photos if not photo.person)
+        note(f"{path}: passed over {len(photos) - len(labelled)} photographs that are nobody's, such as {first}")
+    return Source(labelled)
+
+
+def _person_in_name(name: str) -> str:
+    """`Ada_Lovelace` for `Ada_Lovelace_0001.jpg`, as in LFW and the sets made from it."""
+    return re.sub(r"(?<=.)[ _-][0-9]+$", "", PurePosixPath(name).stem)

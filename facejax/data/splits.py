@@ -9,12 +9,14 @@ from jaxtyping import Bool
 
 from facejax.data.faceset import FaceSet
 from facejax.data.pairs import Pairs, draw_pairs, read_pairs
-from facejax.data.photos import Source
+from facejax.data.photos import Source, person_key
 from facejax.errors import FacejaxError
 
 
 @dataclass(frozen=True)
 class Split:
+    """A set in three parts that share no person."""
+
     train: FaceSet
     validation: FaceSet  # For scorers and thresholds, which would overfit to people whom the network has seen.
     test: FaceSet
@@ -22,17 +24,13 @@ class Split:
 
     def fingerprint(self) -> str:
         """Of who is where, and of the pairs."""
-        parts = (self.train.rows, self.validation.rows, self.test.rows, self.pairs.indices, self.pairs.same)
+        parts = (self.train.numbers, self.validation.numbers, self.test.numbers, self.pairs.indices, self.pairs.same)
         return hashlib.sha256(b"|".join(part.tobytes() for part in parts)).hexdigest()[:24]
 
     def summary(self) -> dict[str, dict[str, int]]:
+        """How many people and photographs each part has."""
         parts = {"train": self.train, "validation": self.validation, "test": self.test}
         return {name: {"people": part.count_people(), "photographs": len(part)} for name, part in parts.items()}
-
-
-def same_person(name: str) -> str:
-    """One spelling for `Ada_Lovelace` and `ada lovelace`, since two sets may write a name differently."""
-    return name.casefold().replace(" ", "_")
 
 
 def pair_list(source: Source, pairs: str | None) -> tuple[Path | None, set[str]]:
@@ -65,17 +63,29 @@ def split_people(
     evaluation: FaceSet | None = None,
     pairs_file: Path | None = None,
     reserved: frozenset[str] | set[str] = frozenset(),
+    keep_copies: bool = False,
 ) -> Split:
-    """Test on `pairs_file`, or on `evaluation`, or on people held out. Nobody tested is trained on."""
+    """Test on `pairs_file`, or on `evaluation`, or on people held out. Nobody tested or `reserved` is trained on.
+
+    A photograph that stands twice is counted once, unless `keep_copies`.
+    """
+
+    def usable(faces: FaceSet, tested: FaceSet | None = None) -> FaceSet:
+        return faces[faces.found] if keep_copies else faces[faces.found].without_copies(tested)
+
     if pairs_file:
         test = faces if evaluation is None else evaluation
-        used, pairs = read_pairs(pairs_file, test.names.tolist(), test.people.tolist()).compact()
+        pairs = read_pairs(pairs_file, test.names.tolist(), test.people.tolist())
+        used, pairs = (pairs if keep_copies else pairs.without_copies(test.signatures, test.names)).compact()
         test = test[used]
     else:
-        test = faces[faces.found] if evaluation is None else evaluation[evaluation.found]
-        test = test[held_out(test, test_share, seed)] if evaluation is None else test
+        if evaluation is None:
+            faces = usable(faces)
+            test = faces[held_out(faces, test_share, seed)]
+        else:
+            test = usable(evaluation)
         pairs = draw_pairs(test.people, seed)
-    tested = {same_person(person) for person in (*test.people, *reserved)}
-    rest = faces[faces.found & np.array([same_person(person) not in tested for person in faces.people])]
+    tested = {person_key(person) for person in (*test.people, *reserved)}
+    rest = usable(faces[np.array([person_key(person) not in tested for person in faces.people])], test)
     validation = held_out(rest, validation_share, seed, least=4)
     return Split(rest[~validation], rest[validation], test, pairs)

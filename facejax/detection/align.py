@@ -8,8 +8,6 @@ from jaxtyping import Float
 
 from facejax.io.images import Pixels
 
-THUMBNAIL = 128  # An image no larger than this is too small to be a whole photograph.
-
 
 @dataclass(frozen=True)
 class Crop:
@@ -22,7 +20,7 @@ class Crop:
     width: int
     landmarks: tuple[tuple[float, float], ...]
     by_eyes: bool = False  # Align by the eyes alone, taken from eye files where there are any.
-    precut: bool = False  # The model was trained on ready-made crops, and takes thumbnails to be such crops.
+    precut: bool = False  # The model was trained on ready-made crops, and takes a thumbnail that a face fills as one.
 
 
 def mean_face(eye_distance: float, centre: tuple[float, float]) -> Float[np.ndarray, "5 2"]:
@@ -65,3 +63,13 @@ def align(image: Pixels, landmarks: Float[np.ndarray, "n 2"], crop: Crop) -> Pix
     """Cut out the face with these landmarks: all five, or the two eyes."""
     points = landmarks[:2] if crop.by_eyes else landmarks
     return warp(image, similarity(points, np.array(crop.landmarks[: len(points)])), crop.height, crop.width)
+
+
+def moved(points: Float[np.ndarray, "n 2"], matrix: Float[np.ndarray, "2 3"]) -> Float[np.ndarray, "n 2"]:
+    """Where a similarity takes these points."""
+    return points @ matrix[:, :2].T + matrix[:, 2]
+
+
+def resized_landmarks(crop: Crop, height: int, width: int) -> Float[np.ndarray, "5 2"]:
+    """Where the crop's landmarks are once it is resized."""
+    return (np.array(crop.landmarks) + 0.5) * (width / crop.width, height / crop.height) - 0.5

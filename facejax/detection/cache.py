@@ -7,8 +7,9 @@ from contextlib import closing
 import numpy as np
 
 from facejax.detection import yunet
+from facejax.detection.photo import digest
 from facejax.detection.yunet import Face, shared_detector
-from facejax.home import home
+from facejax.home import cache_folder
 from facejax.io.images import Pixels
 
 
@@ -18,20 +19,22 @@ class CachedDetector:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._new: list[tuple[bytes, bytes]] = []
-        path = home("prepared") / f"detections-{yunet.VERSION}.sqlite"
+        folder = cache_folder("prepared")
+        path = folder / f"detections-{yunet.VERSION}.sqlite" if folder else ":memory:"
         self._database = sqlite3.connect(path, timeout=120, check_same_thread=False)
         self._database.execute("CREATE TABLE IF NOT EXISTS faces (digest BLOB PRIMARY KEY, rows BLOB) WITHOUT ROWID")
 
-    def __call__(self, image: Pixels, digest: bytes) -> list[Face]:
+    def __call__(self, image: Pixels) -> list[Face]:
+        key = digest(image)
         with self._lock:
-            stored = self._database.execute("SELECT rows FROM faces WHERE digest = ?", (digest,)).fetchone()
+            stored = self._database.execute("SELECT rows FROM faces WHERE digest = ?", (key,)).fetchone()
             if stored:
                 rows = np.frombuffer(stored[0]).reshape(-1, 15)
                 return [Face(row[:4], row[4:14].reshape(5, 2), float(row[14])) for row in rows]
         faces = shared_detector()(image)
         with self._lock:
             rows = np.array([np.r_[face.box, face.landmarks.ravel(), face.score] for face in faces], float)
-            self._new.append((digest, rows.tobytes()))
+            self._new.append((key, rows.tobytes()))
             if len(self._new) >= 500:
                 self._flush()
         return faces
@@ -42,5 +45,6 @@ class CachedDetector:
         self._new = []
 
     def close(self) -> None:
+        """Store what is new."""
         with self._lock, closing(self._database):
             self._flush()

@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -23,6 +24,7 @@ _LEVELS = (256, 1024, 2560)  # YuNet knows faces of 10 to 300 pixels, so it sees
 _CLOSE_UP = 96
 _CLOSE_UP_LANDMARKS = mean_face(24, (48, 40.8))
 _MIRRORED = [1, 0, 2, 4, 3]
+_LOG_ERRORS = 2
 _LOADING = threading.Lock()
 
 
@@ -42,13 +44,12 @@ class Face:
         return bool(np.all((self.box[:2] <= point) & (point <= self.box[2:])))
 
 
-class Detector:
+class YuNet:
     """Finds each face once, whatever its size. Threads may share one."""
 
     def __init__(self) -> None:
-        self._weights = fetch(YUNET)
+        self._weights = np.fromfile(fetch(YUNET), np.uint8)  # OpenCV itself cannot open every path on Windows.
         self._local = threading.local()
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
 
     def __call__(self, image: Pixels) -> list[Face]:
         """The faces, largest first."""
@@ -92,13 +93,24 @@ class Detector:
         landmarks = np.linalg.solve(matrix[:, :2], (points - matrix[:, 2]).T).T
         return Face(face.box, landmarks, float(views[0][14] + views[1][14]) / 2)
 
+    def _new_network(self) -> Any:
+        """OpenCV 5 warns about a setting of its own as it makes one, so its warnings are off for that moment."""
+        logging: Any = getattr(cv2.utils, "logging", cv2)  # OpenCV 4.13 moved them.
+        with _LOADING:
+            level = logging.getLogLevel()
+            logging.setLogLevel(min(level, _LOG_ERRORS))
+            try:
+                return cv2.FaceDetectorYN.create(
+                    "onnx", self._weights, np.empty(0, np.uint8), (32, 32), score_threshold=0.5, nms_threshold=0.5
+                )
+            finally:
+                logging.setLogLevel(level)
+
     def _run(self, image: Pixels, purpose: str) -> Float[np.ndarray, "faces 15"]:
         # A network is not thread-safe, and plans its memory anew for each size: keep one per thread and purpose.
         networks = vars(self._local)
         if purpose not in networks:
-            networks[purpose] = cv2.FaceDetectorYN.create(
-                str(self._weights), "", (32, 32), score_threshold=0.5, nms_threshold=0.5
-            )
+            networks[purpose] = self._new_network()
         height, width = image.shape[:2]
         padded = cv2.copyMakeBorder(image, 0, max(0, 64 - height), 0, max(0, 64 - width), cv2.BORDER_CONSTANT)
         networks[purpose].setInputSize(padded.shape[1::-1])
@@ -111,13 +123,13 @@ def detect(image: ImageLike) -> list[Face]:
     return shared_detector()(read_image(image))
 
 
-def shared_detector() -> Detector:
+def shared_detector() -> YuNet:
     """The one detector of this process. Its weights are fetched on first use."""
     with _LOADING:
         return _detector()
 
 
-_detector = cache(Detector)
+_detector = cache(YuNet)
 
 
 def _same_face(a: Face, b: Face) -> bool:

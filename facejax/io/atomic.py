@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -12,13 +13,19 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from facejax.errors import FacejaxError
+from facejax.progress import note
+
+DRAFT_PREFIX = ".partial-"
 
 
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """Yield a path at which to build a file or a new folder; it becomes `path` once it is whole."""
+def staged(path: Path, private: bool = False) -> Iterator[Path]:
+    """Yield a path at which to build a file or a new folder; it becomes `path` once it is whole.
+
+    A `private` result is for its owner alone. Any other keeps the permissions of the file that it replaces.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as folder:
         draft = Path(folder) / path.name
         try:
             yield draft
@@ -26,10 +33,19 @@ def staged(path: Path) -> Iterator[Path]:
                 with file.open("r+b") as written:
                     os.fsync(written.fileno())
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                error.filename = str(path)  # A failed write does not say which disk is full.
+            name_full_disk(error, path)
             raise
+        if private:
+            draft.chmod(0o700 if draft.is_dir() else 0o600)
+        elif path.is_file():
+            shutil.copymode(path, draft)
         draft.replace(path)
+
+
+def name_full_disk(error: OSError, path: Path) -> None:
+    """A failed write does not say which disk is full, so put `path` into its error."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        error.filename = str(path)
 
 
 def held(lock: Path, refusal: str) -> AbstractContextManager[Any]:
@@ -40,10 +56,21 @@ def held(lock: Path, refusal: str) -> AbstractContextManager[Any]:
         raise FacejaxError(refusal) from None
 
 
-def write_text(path: Path, text: str) -> None:
-    with staged(path) as draft:
+def awaited(lock: Path, what: str) -> AbstractContextManager[Any]:
+    """Take a lock that ends with the process, saying so if that means waiting."""
+    try:
+        return FileLock(lock).acquire(timeout=1)
+    except Timeout:
+        note(f"Waiting for another process to finish with {what}")
+        return FileLock(lock).acquire()
+
+
+def write_text(path: Path, text: str, private: bool = False) -> None:
+    """Write UTF-8, whole or not at all."""
+    with staged(path, private) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Write indented JSON, whole or not at all."""
     write_text(path, json.dumps(value, indent=2) + "\n")

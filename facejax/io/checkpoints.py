@@ -1,9 +1,11 @@
 """The Orbax module: trees of arrays, stored with a format version and without pickle."""
 
 import json
+import math
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,27 +13,39 @@ import jax
 import numpy as np
 
 from facejax.errors import FacejaxError
-from facejax.io.atomic import staged, write_json
+from facejax.io.atomic import DRAFT_PREFIX, staged, write_json
 
 FORMAT = 1
+_OURS = ("facejax.json", "arrays")  # Anything else in such a folder is the user's.
 _OVERHEAD = 1 << 14  # Bytes that Orbax may write about an array.
 
 
 def save(folder: Path, tree: Any, description: dict[str, Any], overwrite: bool = False) -> None:
-    """Write a new folder, whole or not at all, with `tree` in `arrays/` and `description` in `facejax.json`."""
+    """Write a private folder, whole or not at all, with `tree` in `arrays/` and `description` in `facejax.json`.
+
+    With `overwrite` it may be a folder that facejax saved before. Files that the user has put there stay.
+    """
     replacing = folder.exists() and any(folder.iterdir())
     if replacing and not overwrite:
         raise FacejaxError(f"{folder}: already exists; choose a new folder")
     if replacing:
         describe(folder)  # Refuses to delete anything that is not ours.
-    with staged(folder.absolute()) as draft, _checkpointer() as checkpointer:
+    with staged(folder.resolve(), private=True) as draft, _checkpointer() as checkpointer:
         write_json(draft / "facejax.json", {"format": FORMAT, **description})
         tree = jax.tree.map(np.asarray, tree)
         _check_room(draft, sum(leaf.nbytes + _OVERHEAD for leaf in jax.tree.leaves(tree)))
         checkpointer.save(draft / "arrays", tree)
         checkpointer.wait_until_finished()
         if replacing:
-            folder.rename(draft.with_name(".replaced"))  # Goes with the draft's folder, once the new one is in place.
+            _copy_users_files(folder, draft)
+            folder.resolve().rename(draft.with_name(".replaced"))  # It is deleted with the draft's folder.
+
+
+def _copy_users_files(folder: Path, draft: Path) -> None:
+    def ours(parent: str, names: list[str]) -> tuple[str, ...]:
+        return _OURS if Path(parent) == folder else ()
+
+    shutil.copytree(folder, draft, symlinks=True, ignore=ours, dirs_exist_ok=True)
 
 
 def _check_room(folder: Path, size: int) -> None:
@@ -57,6 +71,7 @@ def model_folder(model: str | os.PathLike[str]) -> Path:
 
 
 def describe(folder: Path) -> dict[str, Any]:
+    """The description that a folder was saved with."""
     try:
         description = json.loads((folder / "facejax.json").read_text(encoding="utf-8"))
         version = description.pop("format")
@@ -80,12 +95,28 @@ def restore(folder: Path, like: Any) -> Any:
 
 
 def saved_steps(folder: Path) -> list[int]:
-    return sorted(int(path.name) for path in folder.glob("[0-9]*") if path.name.isdecimal())
+    """The steps that have a checkpoint in `folder`, in order."""
+    names = (path.parent.name for path in folder.glob("[0-9]*/facejax.json"))
+    return sorted(int(name) for name in names if name.isdecimal())
 
 
 def save_step(folder: Path, step: int, tree: Any, description: dict[str, Any] | None = None) -> None:
-    """Add a checkpoint, and only then remove older ones and whatever a killed run left half written."""
+    """Add a checkpoint, and only then remove the older ones."""
     if step not in saved_steps(folder):
         save(folder / str(step), tree, {"step": step, **(description or {})})
-    for older in [*folder.glob(".partial-*"), *(folder / str(other) for other in saved_steps(folder) if other < step)]:
-        shutil.rmtree(older)
+    remove_steps(folder, before=step)
+
+
+def remove_steps(folder: Path, before: float = math.inf) -> None:
+    """Remove checkpoints, and whatever a killed run left half written. Other files stay, with their folders."""
+    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
+        shutil.rmtree(draft)
+    for older in (folder / str(step) for step in saved_steps(folder) if step < before):
+        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=folder) as discarded:
+            for name in _OURS:
+                with suppress(FileNotFoundError):
+                    (older / name).rename(Path(discarded, name))
+        with suppress(OSError):
+            older.rmdir()
+    with suppress(OSError):
+        folder.rmdir()

@@ -2,12 +2,15 @@
 
 import bz2
 import hashlib
+import http.client
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from facejax.errors import FacejaxError
+from facejax.errors import DownloadError, FacejaxError
 from facejax.home import home
 from facejax.io.atomic import staged
 from facejax.progress import note
@@ -15,32 +18,51 @@ from facejax.progress import note
 
 @dataclass(frozen=True)
 class Download:
+    """A file that facejax fetches on first use."""
+
     name: str
     sha256: str  # Of the unpacked file, if `source` ends in .bz2.
     source: str  # A URL, or `hf:OWNER/REPOSITORY` on Hugging Face.
     folder: str = "models"
 
+    @property
+    def path(self) -> Path:
+        """Where it is kept."""
+        return home(self.folder) / self.name
+
+
+@contextmanager
+def needing(*downloads: Download) -> Iterator[None]:
+    """If any download fails in this block, the error also names those of these files that are missing."""
+    try:
+        yield
+    except DownloadError as error:
+        unnamed = [one for one in downloads if not one.path.exists() and f"at {one.path}" not in str(error)]
+        others = [f"Also missing: {one.name}; {_instructions(one.source, one.path)}" for one in unnamed]
+        raise DownloadError(". ".join([str(error), *others])) from error
+
 
 def sha256(path: Path) -> str:
+    """The file's SHA-256, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def fetch(download: Download, folder: Path | None = None) -> Path:
     """The file in `folder`, or else under `FACEJAX_HOME`, where it is downloaded if missing."""
-    path = (folder or home(download.folder)) / download.name
+    path = folder / download.name if folder else download.path
     if path.exists() or folder:
         if sha256(path) != download.sha256:
             raise FacejaxError(f"{path}: wrong SHA-256; delete it, or replace it with the file from {download.source}")
         return path
     note(f"Downloading {download.name} from {download.source}")
-    with staged(path) as draft:
-        try:
+    try:
+        with staged(path) as draft:
             _download(download, draft)
-        except Exception as error:  # The HTTP clients share no base class.
-            raise _unavailable(download.name, download.source, path, error) from error
-        if sha256(draft) != download.sha256:
-            raise FacejaxError(f"{download.source} sent a file with the wrong SHA-256; put {download.name} at {path}")
+            if sha256(draft) != download.sha256:
+                raise ValueError("the file that came has the wrong SHA-256")
+    except Exception as error:  # The HTTP clients share no base class.
+        raise _unavailable(download.name, download.source, path, error) from error
     return path
 
 
@@ -60,9 +82,22 @@ def fetch_from_hub(repository: str, name: str) -> Path:
         raise _unavailable(name, f"hf:{repository}", path, error) from error
 
 
-def _unavailable(name: str, source: str, path: Path, error: Exception) -> FacejaxError:
-    address = source.replace("hf:", "https://huggingface.co/", 1) + (", unpack it" if source.endswith(".bz2") else "")
-    return FacejaxError(f"cannot download {name} ({type(error).__name__}); get it from {address} and put it at {path}")
+def _unavailable(name: str, source: str, path: Path, error: Exception) -> DownloadError:
+    return DownloadError(f"cannot download {name} ({_cause(error)}); {_instructions(source, path)}")
+
+
+def _instructions(source: str, path: Path) -> str:
+    address = source.replace("hf:", "https://huggingface.co/", 1)
+    return f"get it from {address}{', unpack it' if source.endswith('.bz2') else ''} and put it at {path}"
+
+
+def _cause(error: BaseException) -> str:
+    """The server's status or, without one, the innermost error, such as the system's for a refused connection."""
+    if (response := getattr(error, "response", None)) is not None:
+        return f"HTTP {response.status_code} {http.client.responses.get(response.status_code, '')}".strip()
+    if inner := error.__cause__ or error.__context__:
+        return _cause(inner)
+    return getattr(error, "strerror", None) or str(error).partition("\n")[0][:200] or type(error).__name__
 
 
 def _download_from_hub(repository: str, name: str, folder: Path | None = None) -> Path:

@@ -12,21 +12,34 @@ from facejax.errors import FacejaxError
 
 MAX_CHARACTERS = 200_000_000
 MAX_LINES = 5_000_000
+_DELIMITERS = "\t;,"
+# A row ends at a line's end, unless that is inside a cell that begins and ends with a quotation mark.
+_RECORD = re.compile(r'(?:[^"\n]++|(?<![^\n\t;, ])"(?:[^"]|"")*+"(?![^\n\t;, ])|")*+\n')
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|avg|median|sd|std|stdev|count)( \w+)?:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One row of a table, with its place for error messages."""
+
     path: Path
     line: int
     cells: list[str]
     rearranged: bool = False  # The file has other columns, or these in another order.
+    lines: int = 1  # More, if a quoted cell holds line breaks.
 
     @property
     def fields(self) -> list[str]:
         """The cells that are not empty."""
         return [cell for cell in self.cells if cell]
 
+    @property
+    def is_summary(self) -> bool:
+        """Whether it is labelled `Total`, `Mean` or the like, as spreadsheets label what they add under the data."""
+        return _SUMMARY.fullmatch(self.fields[0]) is not None if self.fields else False
+
     def error(self, problem: str) -> FacejaxError:
+        """An error to raise about this row, which names the file and the line."""
         return FacejaxError(f"{self.path}, line {self.line}: {problem[:500]}")
 
     def words(self) -> "Row":
@@ -34,11 +47,13 @@ class Row:
         return Row(self.path, self.line, " ".join(self.fields).split())
 
     def picked(self, places: list[int]) -> "Row":
+        """The cells at these places, in that order."""
         row = self if len(self.fields) >= len(places) else self.words()
         cells = [row.cells[place] for place in places if place < len(row.cells)]
-        return Row(self.path, self.line, cells, cells != row.fields)
+        return Row(self.path, self.line, cells, cells != row.fields, self.lines)
 
     def numbers(self, start: int = 0) -> list[float]:
+        """The fields from `start` on, which must be numbers, with a decimal point or comma."""
         for field in self.fields[start:]:
             if not is_number(field):
                 raise self.error(f"expected a number, not {field!r}")
@@ -46,6 +61,7 @@ class Row:
 
 
 def is_number(field: str) -> bool:
+    """Whether it is a finite number, with a decimal point or comma."""
     try:
         return math.isfinite(float(field.replace(",", ".")))
     except ValueError:
@@ -53,6 +69,7 @@ def is_number(field: str) -> bool:
 
 
 def is_count(field: str) -> bool:
+    """Whether it is a whole number in plain digits."""
     return re.fullmatch(r"[0-9]{1,12}", field) is not None
 
 
@@ -71,7 +88,8 @@ def read_rows(path: Path, is_data: Callable[[Sequence[str]], bool], columns: Seq
     for row in islice(rows, 4):
         header = [cell.casefold() for cell in row.cells]
         if columns and set(columns) <= set(header):
-            return [one.picked([header.index(name) for name in columns]) for one in rows if one.fields != row.fields]
+            places = [header.index(name) for name in columns]
+            return [one.picked(places) for one in rows if one.fields != row.fields and not one.is_summary]
         if is_data(row.fields):
             return [row, *rows]
         titles.append(row)
@@ -88,17 +106,28 @@ def _rows(path: Path) -> Iterator[Row]:
         raise FacejaxError(f"{path}: not UTF-8 text; save it with the UTF-8 encoding") from None
     if len(text) > MAX_CHARACTERS or text.count("\n") > MAX_LINES:
         raise FacejaxError(f"{path}: a list has at most {MAX_CHARACTERS:,} characters and {MAX_LINES:,} lines")
-    for number, line in enumerate(text.split("\n"), 1):
+    line, delimiter, width = 1, " ", 0
+    for match in _RECORD.finditer(text + "\n"):
+        record = match[0][:-1].strip(" ")
         try:
-            cells = _split(line.strip(" "))
+            # A cell may hold another delimiter, such as a semicolon in a file of commas, without being quoted.
+            cells = _split(record, delimiter) if delimiter in _DELIMITERS else []
+            if len(cells) != width or width < 2:
+                delimiter = _likely_delimiter(record)
+                cells = _split(record, delimiter)
         except csv.Error as error:
-            raise Row(path, number, []).error(str(error)) from None
+            raise Row(path, line, []).error(str(error)) from None
+        width, lines = len(cells), match[0].count("\n")
         if any(cells) and not re.match("#( |$)", cells[0]):
-            yield Row(path, number, cells)
+            yield Row(path, line, cells, lines=lines)
+        line += lines
 
 
-def _split(line: str) -> list[str]:
-    unquoted = re.sub(r'"[^"]*"', "", line)
-    delimiter = next((mark for mark in "\t;," if mark in unquoted), " ")
-    fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+def _likely_delimiter(record: str) -> str:
+    unquoted = re.sub(r'"[^"]*"', "", record)
+    return next((mark for mark in _DELIMITERS if mark in unquoted), " ")
+
+
+def _split(record: str, delimiter: str) -> list[str]:
+    fields = next(csv.reader([record], delimiter=delimiter, skipinitialspace=True), [])
     return [field.strip() for field in fields]

@@ -4,14 +4,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from facejax.ops.distances import matmul
+from facejax.ops.distances import at_least_float32, matmul
 
 Activations = Float[Array, "height width channels"]
 
 
 def content_loss(generated: Activations, content: Activations) -> Array:
     """½‖a(C) − a(G)‖²."""
-    return jnp.sum((generated - content) ** 2) / 2
+    return jnp.sum((at_least_float32(generated) - content) ** 2) / 2
 
 
 @jax.custom_jvp
@@ -31,7 +31,7 @@ def gram_matrix(activations: Activations) -> Float[Array, "channels channels"]:
     >>> gram_matrix(jnp.array([[[1.0, 2.0], [3.0, 0.0]]])).tolist()
     [[5.0, 1.0], [1.0, 2.0]]
     """
-    rows = activations.reshape(-1, activations.shape[-1])
+    rows = at_least_float32(activations).reshape(-1, activations.shape[-1])
     return _products(rows) / len(rows)
 
 
@@ -42,4 +42,5 @@ def layer_style_loss(generated: Activations, style_gram: Float[Array, "channels 
 
 def total_variation(image: Float[Array, "height width channels"], power: int = 2) -> Array:
     """Σ|Δ|ᵖ over neighbouring pixels, across and down."""
+    image = at_least_float32(image)
     return jnp.sum(jnp.abs(image[1:] - image[:-1]) ** power) + jnp.sum(jnp.abs(image[:, 1:] - image[:, :-1]) ** power)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from facejax.losses import mining as miners
 from facejax.losses.mining import Triplets
 from facejax.ops.collectives import gather
-from facejax.ops.distances import matmul, root, squared_distances
+from facejax.ops.distances import at_least_float32, matmul, root, squared_distances
 
 Stats = dict[str, Array]
 MINING = ("all", "hard", "semihard", "hardest_positives", "random")
@@ -106,6 +106,7 @@ def loss_of_triplets(
     soft: bool = False,
 ) -> tuple[Array, Stats]:
     """The mean loss of the valid ones among triplets that are already chosen."""
+    embeddings = at_least_float32(embeddings)
     near, far = (jnp.sum((embeddings[triplets.anchor] - embeddings[other]) ** 2, -1) for other in triplets[1:3])
     gap = near - far if squared else root(near) - root(far)
     losses = jnp.where(triplets.valid, jax.nn.softplus(gap) if soft else jax.nn.relu(gap + margin), 0)
@@ -166,7 +167,7 @@ def _checked(embeddings: Array, labels: Array) -> Array:
         raise ValueError(
             f"expected embeddings (batch, d) and labels (batch,), not {embeddings.shape} and {labels.shape}"
         )
-    return embeddings.astype(jnp.promote_types(embeddings.dtype, jnp.float32))
+    return at_least_float32(embeddings)
 
 
 def _stats(embeddings: Array, active: Array, mined: Array) -> Stats:

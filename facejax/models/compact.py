@@ -1,5 +1,7 @@
 """A small convolutional embedding network, for the triplet loss."""
 
+from dataclasses import field
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -18,12 +20,13 @@ class CompactNet(nn.Module):
     widths: tuple[int, ...] = (32, 64, 96)
     depths: tuple[int, ...] = (0, 0, 0)
     features: int = 128
+    unit_length: bool = field(default=True, metadata={"optional": True})
 
     @nn.compact
     def __call__(
         self, faces: Float[Array, "batch height width 3"], train: bool = False, axis_name: str | None = None
     ) -> Float[Array, "batch features"]:
-        """Unit-length embeddings."""
+        """The embeddings, scaled to length 1 if `unit_length`."""
 
         def normalise(x: Array) -> Array:
             return Normalise(train, axis_name)(x)
@@ -41,4 +44,5 @@ class CompactNet(nn.Module):
                     x + padded_conv(nn.relu(padded_conv(x, f"block{stage}_{block}a")), f"block{stage}_{block}b")
                 )
         x = nn.relu(normalise(conv(x, kernel(self, "top", (), 4 * len(x) // 3, 2, len(x))))).reshape(-1, len(faces))
-        return unit(normalise(kernel(self, "dense", (), self.features, 1, len(x))[:, 0, 0] @ x).T)
+        embeddings = normalise(kernel(self, "dense", (), self.features, 1, len(x))[:, 0, 0] @ x).T
+        return unit(embeddings) if self.unit_length else embeddings

@@ -10,6 +10,12 @@ def matmul(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
+def at_least_float32(x: Array) -> Array:
+    """Sums of squares overflow float16, and lose their small terms in bfloat16."""
+    x = jnp.asarray(x)
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+
+
 def root(squared: Array) -> Array:
     """A square root whose gradient at zero is zero."""
     positive = squared != 0

@@ -1,6 +1,7 @@
 """Where the same arithmetic is written one way for a CPU and another for an accelerator."""
 
 from collections.abc import Callable
+from functools import cache, wraps
 from typing import Any
 
 import jax
@@ -15,6 +16,29 @@ XLA_CONVOLUTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE
 def by_products() -> bool:
     """The one place that chooses between the CPU's lowering and an accelerator's."""
     return jax.default_backend() == "cpu"
+
+
+def jit_with_options(options: dict[str, str], **jit_arguments: Any) -> Callable[[Callable], Callable]:
+    """`jax.jit` with those of these XLA options that the installed JAX has. They only make a program faster."""
+
+    def decorate(function: Callable) -> Callable:
+        @cache
+        def jitted() -> Callable:
+            known = {name: value for name, value in options.items() if _is_known(name, value)}
+            return jax.jit(function, compiler_options=known, **jit_arguments)
+
+        return wraps(function)(lambda *arguments: jitted()(*arguments))
+
+    return decorate
+
+
+@cache
+def _is_known(name: str, value: str) -> bool:
+    try:
+        jax.jit(lambda: 0).lower().compile({name: value})
+    except (jax.errors.JaxRuntimeError, ValueError):
+        return False
+    return True
 
 
 def compiler_options() -> dict[str, str]:

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 
 from facejax.data.photos import PhotoIndex
 from facejax.errors import FacejaxError
-from facejax.io.images import is_image
+from facejax.io.formats import is_image
 from facejax.io.matlab import read_matrix
 from facejax.io.tables import Row, is_count, is_number, read_rows, whole
 
@@ -22,7 +22,7 @@ NUMBERINGS = ("from-0", "from-1", "file-names")
 def choice_rows(path: Path) -> list[Row]:
     if path.suffix.lower() != ".mat":
         rows = read_rows(path, lambda fields: is_number(fields[-1]) or is_image(Path(fields[0])), HEADER.split(","))
-        return [row if len(row.fields) == 3 else row.words() for row in rows]
+        return [row if len(row.fields) == 3 else row.words() for row in rows if not row.is_summary]
     table = read_matrix(path, 3, "ordered_data")
     return [Row(path, line, [f"{value:.12g}" for value in row]) for line, row in enumerate(table.tolist(), 1)]
 
@@ -73,6 +73,7 @@ def read_ratings(path: Path, names: Sequence[str]) -> Float[np.ndarray, "raters 
         for spelling in {str(file), file.name, file.stem, f"x{file.stem}", file.stem.lstrip("0")} - {""}:
             spellings.setdefault(spelling, []).append(index)
     header, *rows = read_rows(path, lambda fields: sum(field.casefold() in spellings for field in fields) > 1)
+    rows = _without_summaries(rows)
     columns = {}
     for column, title in enumerate(header.cells):
         matches = spellings.get(title.casefold(), [])
@@ -93,6 +94,16 @@ def read_ratings(path: Path, names: Sequence[str]) -> Float[np.ndarray, "raters 
         }
         ratings[rater, list(rated)] = Row(path, row.line, list(rated.values())).numbers()
     return ratings
+
+
+def _without_summaries(rows: list[Row]) -> list[Row]:
+    """Max and Min are also people's names, so they count as summaries only beside a Total, a Mean or the like."""
+    raters = [row for row in rows if not row.is_summary]
+    if len(raters) == len(rows):
+        return rows
+    first_summary = next(row.line for row in rows if row.is_summary)
+    extremes = ("min", "max", "minimum", "maximum")
+    return [row for row in raters if row.line < first_summary or row.fields[0].casefold() not in extremes]
 
 
 def wins_from_scores(scores: Float[np.ndarray, " faces"], pairs: Int[np.ndarray, "n 2"]) -> Wins:

@@ -7,12 +7,17 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from jaxtyping import Bool, Int
 
+from facejax.data.copies import find_originals
 from facejax.data.demo import demo_source
 from facejax.data.faceset import FaceSet, prepare
-from facejax.data.photos import Photo, Source
+from facejax.data.layout import people_at, person_level
+from facejax.data.photos import Source
 from facejax.detection.align import Crop, head_crop
+from facejax.detection.photo import Photo
 from facejax.errors import FacejaxError
-from facejax.io.images import list_images, write_image
+from facejax.io.folders import list_images
+from facejax.io.outputs import write_image
+from facejax.progress import note
 
 
 def list_faces(data: str | os.PathLike[str]) -> list[Photo]:
@@ -23,7 +28,11 @@ def list_faces(data: str | os.PathLike[str]) -> list[Photo]:
     names = {path: path.relative_to(folder).as_posix() for path in list_images(folder)}
     if len(names) < 2:
         raise FacejaxError(f"{folder}: a choice needs at least two photographs, and this folder has {len(names)}")
-    photos = [Photo(name, name.partition("/")[0], path.read_bytes, path) for path, name in names.items()]
+    above = [tuple(name.split("/")[:-1]) for name in names.values()]
+    people = people_at(person_level(above), above)
+    photos = [
+        Photo(name, who or name, path.read_bytes, path) for (path, name), who in zip(names.items(), people, strict=True)
+    ]
     if len({photo.person for photo in photos}) == 1:  # One folder around them all is not a person.
         photos = [Photo(photo.name, photo.name, photo.load, photo.path) for photo in photos]
     return photos
@@ -41,7 +50,8 @@ def prepare_faces(photos: list[Photo], crop: Crop, aligned: bool = False) -> Fac
 
 def parents(faces: FaceSet) -> Int[np.ndarray, "n 2"]:
     """The two people in each face: the same one twice, unless it is an average, whose file is named `A+B`."""
-    labels, stems = faces.labels(), [PurePosixPath(name).stem for name in faces.names]
+    labels = _joined_by_copies(faces)
+    stems = [PurePosixPath(name).stem for name in faces.names]
     by_stem = dict(zip(stems, labels.tolist(), strict=True))
     parts = [stem.split("+") for stem in stems]
     return np.array(
@@ -50,6 +60,16 @@ def parents(faces: FaceSet) -> Int[np.ndarray, "n 2"]:
             for two, label in zip(parts, labels, strict=True)
         ]
     )
+
+
+def _joined_by_copies(faces: FaceSet) -> Int[np.ndarray, " n"]:
+    """Labels in which a copy is of the same person as its original, so that the two are held out together."""
+    labels = faces.labels()
+    for copy, original in enumerate(find_originals(faces.signatures)):
+        if labels[copy] != labels[original]:
+            note(f"Held out together: {faces.names[copy]} is a copy of {faces.names[original]}")
+            labels[labels == labels[copy]] = labels[original]
+    return labels
 
 
 def sides(

@@ -10,7 +10,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from facejax.detection.align import head_crop
+from facejax.detection.yunet import YUNET
 from facejax.errors import FacejaxError
+from facejax.io.downloads import needing
 from facejax.io.matlab import read_vgg_face
 from facejax.io.vgg_weights import read_timm, timm_file
 from facejax.models.dlib_resnet import DlibLayers
@@ -60,7 +62,8 @@ def load_features(name: str, weights: str = "") -> Embedder:
         params, mean = read_vgg_face(Path(weights).expanduser())
         network = network.clone(mean=mean, deviation=(1 / 255,) * 3)
     else:
-        params = read_timm(timm_file("vgg16", weights), "vgg16", convolutions + dense)
+        with needing(YUNET):
+            params = read_timm(timm_file("vgg16", weights), "vgg16", convolutions + dense)
     tree = {
         "convolutions": {layer: params[layer] for layer in convolutions},
         **{layer: params[layer] for layer in dense},

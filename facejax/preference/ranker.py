@@ -11,7 +11,8 @@ from jaxtyping import Float
 
 from facejax.errors import FacejaxError
 from facejax.io import checkpoints
-from facejax.io.images import ImageLike, Images, as_list
+from facejax.io.folders import as_list
+from facejax.io.images import ImageLike, Images
 from facejax.models.preference import DenseHead, KernelHead, LinearHead
 from facejax.preference.features import Basis, load_features
 from facejax.preference.fitting import Head

@@ -43,7 +43,7 @@ class Session:
             return False
         if action == "undo" and len(self._wins):
             last, lines = choice_rows(self._path)[-1], self._lines()
-            del lines[last.line - 1]
+            del lines[last.line - 1 : last.line - 1 + last.lines]
             write_text(self._path, "\n".join(lines if len(self._wins) > 1 else [HEADER]) + "\n")
             pair, self._wins = self._wins[-1], self._wins[:-1]
             self._show(pair if last.numbers(2) == [0] else pair[::-1])
@@ -56,7 +56,7 @@ class Session:
                 self._names[face] if self._names[face][0].isalnum() else f"./{self._names[face]}" for face in self._pair
             ]
             row = io.StringIO()
-            quoting: Any = csv.QUOTE_NONNUMERIC if set("\t;") & set("".join(names)) else csv.QUOTE_MINIMAL
+            quoting: Any = csv.QUOTE_NONNUMERIC if set("\t;\r\n") & set("".join(names)) else csv.QUOTE_MINIMAL
             csv.writer(row, lineterminator="\n", quoting=quoting).writerow([*names, int(action == "second")])
             write_text(self._path, "\n".join([*self._lines(), row.getvalue()]))
             self._wins = np.vstack([self._wins, self._pair if action == "first" else self._pair[::-1]])

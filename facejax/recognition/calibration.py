@@ -33,11 +33,14 @@ class Calibration:
 
     def gallery_threshold(self, faces: int, false_accept_rate: float = FALSE_ACCEPT_RATE) -> float:
         """A stranger meets every stored face, so each comparison gets an equal part of the rate."""
-        if not 0 < false_accept_rate < 1:
-            raise FacejaxError(
-                f"the false-accept rate is a share between 0 and 1, such as 0.01, not {false_accept_rate}"
-            )
+        check_rate(false_accept_rate)
         return min(self.threshold, self.distance_at(false_accept_rate / (_SAFETY * max(1, faces))))
+
+
+def check_rate(false_accept_rate: float) -> None:
+    """Refuse a false-accept rate that is no share."""
+    if not 0 < false_accept_rate < 1:
+        raise FacejaxError(f"the false-accept rate is a share between 0 and 1, such as 0.01, not {false_accept_rate}")
 
 
 def calibration_from(distances: Distances, same: Same, people: int, floor: float) -> Calibration:

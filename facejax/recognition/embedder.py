@@ -20,8 +20,10 @@ from facejax.data.faceset import FaceSet
 from facejax.data.samplers import People
 from facejax.detection.align import Crop
 from facejax.errors import FacejaxError
+from facejax.io.images import white_level
 from facejax.models.scorers import Cosine, Scorer
-from facejax.ops.lowering import XLA_CONVOLUTIONS
+from facejax.ops.lowering import XLA_CONVOLUTIONS, jit_with_options
+from facejax.process import refuse_if_forked
 from facejax.progress import track
 from facejax.recognition.calibration import Calibration, calibration_from
 
@@ -43,12 +45,13 @@ class Embedder:
     def apply(
         self, variables: dict[str, Any], faces: Num[Array | np.ndarray, "n height width 3"]
     ) -> Float[Array, "n d"]:
-        """Embed crops with values from 0 to 255. It is pure, for use under your own `jit`, `grad` or `pmap`."""
+        """Embed crops with values from 0 to 255, or floats from 0 to 1. It is pure, for `jit`, `grad` and `pmap`."""
         return _embed(self.network, self.scorer, self.mirror, self.zoom, variables, faces)
 
     def embed_crops(self, faces: Num[np.ndarray, "n height width 3"] | FaceSet) -> Float[np.ndarray, "n d"]:
         """Embed any number of crops, in batches of two fixed sizes so that nothing is compiled twice."""
-        pixels = faces.pixels if isinstance(faces, FaceSet) else faces.__getitem__
+        refuse_if_forked()
+        pixels = faces.pixels if isinstance(faces, FaceSet) else _as_crops(faces).__getitem__
         if pixels(slice(0, 1)).shape[1:] != (self.crop.height, self.crop.width, 3):
             raise FacejaxError(f"this model takes crops of n × {self.crop.height} × {self.crop.width} × 3")
         if not len(faces):
@@ -138,15 +141,39 @@ class Embedder:
 
 def describe_module(module: nn.Module) -> dict[str, Any]:
     """A module's class and settings."""
-    settings = (field.name for field in dataclasses.fields(module) if field.name not in ("parent", "name"))
-    return {"kind": type(module).__name__, **{name: getattr(module, name) for name in settings}}
+    settings = {}
+    for field in dataclasses.fields(module):
+        value = getattr(module, field.name)
+        # A setting that came after a release is left out at its default, so that stored fingerprints stay valid.
+        if field.name not in ("parent", "name") and not (field.metadata.get("optional") and value == field.default):
+            settings[field.name] = value
+    return {"kind": type(module).__name__, **settings}
+
+
+def _as_crops(faces: Any) -> np.ndarray:
+    """As bytes, or as floats from 0 to 255."""
+    crops = np.asarray(faces)
+    if crops.dtype == np.uint8 or not crops.size:
+        return crops
+    try:
+        return crops.astype(np.float32) * np.float32(255 / white_level(crops))
+    except ValueError as error:
+        raise FacejaxError(f"crops: {error}") from None
+
+
+def _from_0_to_255(faces: Array) -> Array:
+    """Nothing can be refused under `jit`, and unscaled, floats from 0 to 1 would all be the same black face."""
+    if not jnp.issubdtype(faces.dtype, jnp.floating):
+        return faces.astype(jnp.float32)
+    faces = faces.astype(jnp.float32)
+    return jnp.where(faces.max((1, 2, 3), keepdims=True) < 1.001, 255 * faces, faces)
 
 
 @jax.jit(static_argnums=(0, 1, 2, 3))
 def _embed(
     network: nn.Module, scorer: Scorer, mirror: bool, zoom: float, variables: dict[str, Any], faces: Array
 ) -> Array:
-    faces = faces.astype(jnp.float32)
+    faces = _from_0_to_255(faces)
     with jax.default_matmul_precision("highest"):  # The same face must embed alike on every device.
         features: Any = network.apply(
             variables["network"], jnp.concatenate([_magnified(faces, zoom), faces[:, :, ::-1]]) if mirror else faces
@@ -157,7 +184,7 @@ def _embed(
 
 
 # JAX takes options only at the outermost `jit`, and `apply` may be inside a user's.
-_embed_batch = jax.jit(_embed, static_argnums=(0, 1, 2, 3), compiler_options=XLA_CONVOLUTIONS)
+_embed_batch = jit_with_options(XLA_CONVOLUTIONS, static_argnums=(0, 1, 2, 3))(_embed)
 
 
 def _magnified(faces: Array, zoom: float) -> Array:

@@ -1,29 +1,35 @@
 """Enrolling people, and naming the faces in a photograph."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from facejax.data.photos import digest
+from facejax.data.layout import PERSON, folder_photos
+from facejax.data.photos import person_key
+from facejax.detection.photo import digest
 from facejax.errors import FacejaxError, PhotoError
-from facejax.io.images import ImageLike, Images, as_list, describe, path_of
+from facejax.io.folders import as_list, each_image
+from facejax.io.images import ImageLike, Images, describe, is_one_image, path_of
 from facejax.progress import track
-from facejax.recognition.calibration import FALSE_ACCEPT_RATE
+from facejax.recognition.calibration import FALSE_ACCEPT_RATE, check_rate
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.gallery_file import Entry, GalleryFile, Header, clean_name
-from facejax.recognition.photos import Sighting, sight
+from facejax.recognition.photos import EmbeddedPhoto, embed_photos, with_face
 from facejax.recognition.search import nearest
 from facejax.recognition.store import ModelLike, load_model
 
 
 @dataclass(frozen=True)
 class Match:
+    """Who a face is."""
+
     name: str | None  # None for a stranger.
     distance: float | None  # To the nearest stored face; None if there is none.
     box: tuple[float, ...] | None = None
@@ -31,6 +37,8 @@ class Match:
 
 @dataclass
 class Enrolment:
+    """What `Gallery.enroll` did."""
+
     added: int = 0
     already: int = 0  # Photographs that this person had before.
     crowded: dict[str, int] = field(default_factory=dict)  # Photographs whose subject was one of several faces.
@@ -38,7 +46,14 @@ class Enrolment:
 
 
 class Gallery:
-    """People and their embeddings in one SQLite file. Without `model`, it uses the one that it was made with."""
+    """People and their embeddings in one SQLite file, which the first enrolment makes.
+
+    Names that differ only in case, or in spaces for underscores, are one person.
+
+    Args:
+        path: The file.
+        model: What `load_model` takes. The default is the model that the gallery was made with.
+    """
 
     def __init__(self, path: str | os.PathLike[str], model: ModelLike = None) -> None:
         self._file, self._given = GalleryFile(Path(path)), model
@@ -46,7 +61,8 @@ class Gallery:
 
     @cached_property
     def model(self) -> Embedder:
-        header = self._file.header() if self._file.path.exists() else None
+        """The model whose embeddings it holds."""
+        header = self._file.header()
         if self._given is None and header and not header.model:
             raise FacejaxError(
                 f"{self._file.path} was made with an unsaved model ({header.fingerprint}); give that model"
@@ -64,27 +80,31 @@ class Gallery:
         """
         named = [(image, name) for image in as_list(images)] if name is not None else _named_by_folder(images)
         names, report = [clean_name(name) for _, name in named], Enrolment()
-        sightings = track(sight([image for image, _ in named], self.model, aligned=aligned), "Enrolling", len(named))
-        results = zip(names, sightings, strict=True)
+        photos = embed_photos((image for image, _ in named), self.model, aligned=aligned)
+        results = zip(names, track(map(with_face, photos), "Enrolling", len(named)), strict=True)
         while chunk := list(islice(results, 128)):
             report.problems += [result for _, result in chunk if isinstance(result, PhotoError)]
-            seen = [(name, result) for name, result in chunk if isinstance(result, Sighting)]
-            entries = [Entry(name, one.digest, path_of(one.image), one.embeddings[0]) for name, one in seen]
-            for (name, one), owner in zip(seen, self._add(entries), strict=True):
+            usable = [(name, photo) for name, photo in chunk if isinstance(photo, EmbeddedPhoto)]
+            entries = [Entry(name, photo.digest, photo.path, photo.embeddings[0]) for name, photo in usable]
+            for (name, photo), owner in zip(usable, self._add(entries), strict=True):
+                if owner and person_key(owner) != person_key(name):
+                    report.problems.append(PhotoError(f"{photo.name}: already enrolled as {owner}"))
+                    continue
                 report.added += owner is None
-                report.already += owner == name
-                if owner not in (None, name):
-                    report.problems.append(PhotoError(f"{describe(one.image)}: already enrolled as {owner}"))
-                elif one.count > 1:
-                    report.crowded[describe(one.image)] = one.count
+                report.already += owner is not None
+                if photo.count > 1:
+                    report.crowded[photo.name] = photo.count
         if strict and report.problems:
             raise PhotoError(f"{report.problems[0]} ({len(report.problems)} of {len(named)} photographs not enrolled)")
         return report
 
     def add_embeddings(self, names: Sequence[str], embeddings: Float[np.ndarray, "n d"]) -> None:
-        """Store embeddings that this gallery's model made."""
+        """Store embeddings that this gallery's model made. If one is also another person's, none is stored."""
         rows = self._checked(embeddings)
-        self._add([Entry(clean_name(name), digest(row), None, row) for name, row in zip(names, rows, strict=True)])
+        if isinstance(names, str) or len(names) != len(rows):
+            raise FacejaxError(f"expected a list with a name for each of the {len(rows)} embeddings")
+        entries = [Entry(clean_name(name), digest(row), None, row) for name, row in zip(names, rows, strict=True)]
+        self._add(entries, all_or_none=True)
 
     def identify(
         self, image: ImageLike, *, aligned: bool = False, false_accept_rate: float = FALSE_ACCEPT_RATE
@@ -99,27 +119,23 @@ class Gallery:
         self, images: Images, *, aligned: bool = False, false_accept_rate: float = FALSE_ACCEPT_RATE
     ) -> Iterator[list[Match] | PhotoError]:
         """`identify` for many photographs, in order. A bad one yields its error and stops nothing."""
-        self._file.header()  # Refuse a missing gallery before any work is done.
-        results = sight(as_list(images), self.model, aligned=aligned, everyone=True)
+        check_rate(false_accept_rate)
+        self._file.filled_header()  # Refuse a missing gallery before any work is done.
+        results = map(with_face, embed_photos(each_image(images), self.model, aligned=aligned, everyone=True))
         while chunk := list(islice(results, 128)):
-            vectors = [one.embeddings for one in chunk if isinstance(one, Sighting)]
+            vectors = [photo.embeddings for photo in chunk if isinstance(photo, EmbeddedPhoto)]
             matches = iter(self.search(np.concatenate(vectors), false_accept_rate) if vectors else ())
-            for one in chunk:
-                if isinstance(one, PhotoError):
-                    yield one
+            for photo in chunk:
+                if isinstance(photo, PhotoError):
+                    yield photo
                 else:
-                    yield [
-                        Match(m.name, m.distance, tuple(box))
-                        for box, m in zip(one.boxes.tolist(), matches, strict=False)
-                    ]
+                    yield [replace(next(matches), box=tuple(face.box.tolist())) for face in photo.faces]
 
     def search(self, embeddings: Float[np.ndarray, "n d"], false_accept_rate: float = FALSE_ACCEPT_RATE) -> list[Match]:
         """Name embeddings. The threshold tightens with the gallery's size, so that the rate holds for each stranger."""
         names, vectors = self._faces()
-        probes, threshold = (
-            self._checked(embeddings),
-            self.model.thresholds.gallery_threshold(len(names), false_accept_rate),
-        )
+        probes = self._checked(embeddings)
+        threshold = self.model.thresholds.gallery_threshold(len(names), false_accept_rate)
         if not names:
             return [Match(None, None)] * len(probes)
         rows, distances = nearest(self.model, probes, vectors)
@@ -136,12 +152,12 @@ class Gallery:
         self._loaded = (None, [], np.empty((0, 0)))
         return self._file.remove(name)
 
-    def _add(self, entries: list[Entry]) -> list[str | None]:
-        return self._file.add(entries, self.model.name, self.model.fingerprint) if entries else []
+    def _add(self, entries: list[Entry], all_or_none: bool = False) -> list[str | None]:
+        return self._file.add(entries, self.model.name, self.model.fingerprint, all_or_none) if entries else []
 
     def _faces(self) -> tuple[list[str], np.ndarray]:
         """The stored faces, read again only when someone has changed them."""
-        header = self._file.header()
+        header = self._file.filled_header()
         self._file.check_model(header, self.model.name, self.model.fingerprint)
         if header != self._loaded[0]:
             self._loaded = (header, *self._file.load())
@@ -159,16 +175,19 @@ class Gallery:
 def _named_by_folder(folders: Images) -> list[tuple[ImageLike, str]]:
     """A folder's subfolders are people. A folder without any could be one person or many, so it is refused."""
     named: list[tuple[ImageLike, str]] = []
-    for given in [folders] if isinstance(folders, ImageLike) else folders:
-        folder = path_of(given)
-        if folder and not folder.exists():
-            raise FacejaxError(f"{folder}: no such file or folder")
-        for image in as_list([given]):
-            parts = Path(describe(image)).relative_to(folder).parts if folder else ()
-            if len(parts) < 2:
-                raise FacejaxError(
-                    f"{describe(image)}: whose photograph is this? Give a name, or a folder with a subfolder "
-                    "for each person"
-                )
-            named.append((image, parts[0]))
+    given: Iterable[Any] = [folders] if is_one_image(folders) else folders  # type: ignore[assignment]
+    for folder in given:
+        path = path_of(folder)
+        if path and (path.is_dir() or path.name == PERSON):
+            named += [(photo.path or photo.name, photo.person) for photo in folder_photos(path)]
+        elif path and not path.exists():
+            raise FacejaxError(f"{path}: no such file or folder")
+        else:
+            named.append((folder, ""))
+    for image, name in named:
+        if not name:
+            raise FacejaxError(
+                f"{describe(image)}: whose photograph is this? Give a name, or a folder with a subfolder "
+                "for each person"
+            )
     return named

@@ -2,7 +2,9 @@
 
 import os
 import sqlite3
+import time
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +12,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from facejax.data.photos import one_spelling, person_key
 from facejax.errors import FacejaxError
+from facejax.progress import note
 
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"fjax")
+_PATIENCE = 600  # Seconds to wait for another process.
 _SCHEMA = (
     "CREATE TABLE model (name TEXT NOT NULL, fingerprint TEXT NOT NULL, revision INTEGER)",
     "CREATE TABLE faces (id INTEGER PRIMARY KEY, name TEXT NOT NULL, digest BLOB NOT NULL UNIQUE, path BLOB, "
@@ -25,6 +30,8 @@ _SCHEMA = (
 
 
 class Entry(NamedTuple):
+    """One face to store."""
+
     name: str
     digest: bytes
     path: Path | None
@@ -32,9 +39,15 @@ class Entry(NamedTuple):
 
 
 class Header(NamedTuple):
+    """What a gallery says about itself."""
+
     model: str
     fingerprint: str
     revision: int  # A random number, replaced by every change to the faces.
+
+
+class _EmptyFileError(FacejaxError):
+    """There is a file, but no gallery in it."""
 
 
 class GalleryFile:
@@ -44,15 +57,17 @@ class GalleryFile:
         self.path = path.expanduser()
 
     @contextmanager
-    def _open(self, mode: Literal["read", "write"] = "read") -> Iterator[sqlite3.Connection]:
+    def _open(self, mode: Literal["read", "write", "create"] = "read") -> Iterator[sqlite3.Connection]:
         if not self.path.is_file():
             raise FacejaxError(f"{self.path}: no such gallery; `enroll` makes one")
-        database = sqlite3.connect(self.path, timeout=600, isolation_level=None)
+        database = sqlite3.connect(self.path, timeout=0.2, isolation_level=None)
+        database.create_function("person_key", 1, person_key, deterministic=True)
         try:
-            database.execute("PRAGMA secure_delete = ON")
-            database.execute("BEGIN IMMEDIATE" if mode == "write" else "BEGIN")
-            application, version, tables = database.execute(
-                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+            self._once_unlocked(database, "PRAGMA secure_delete = ON")
+            self._once_unlocked(database, "BEGIN" if mode == "read" else "BEGIN EXCLUSIVE")
+            application, version, tables = self._once_unlocked(
+                database,
+                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version",
             ).fetchone()
             if tables and application != _APPLICATION:
                 raise FacejaxError(f"{self.path}: not a facejax gallery")
@@ -60,50 +75,86 @@ class GalleryFile:
                 raise FacejaxError(
                     f"{self.path}: format {version}, but this facejax reads format {FORMAT}; upgrade facejax"
                 )
+            if not tables and mode != "create":
+                raise _EmptyFileError(f"{self.path}: the file is empty; it was cut short, or nobody was ever enrolled")
             if not tables:  # A new file, or one whose first enrolment was killed.
                 for statement in _SCHEMA:
                     database.execute(statement)
             yield database
-            if mode == "write":
+            if mode != "read":
                 database.commit()
         except sqlite3.Error as error:
             raise FacejaxError(f"{self.path}: {error}") from error
         finally:
             database.close()
 
+    def _once_unlocked(self, database: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
+        """SQLite is deaf to Ctrl-C while it waits for a lock, so it waits only briefly, and is asked again."""
+        started, told = time.monotonic(), False
+        while True:
+            try:
+                return database.execute(statement)
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - started
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or waited > _PATIENCE:
+                    raise
+                if waited > 1 and not told:
+                    note(f"Waiting for another process to finish with {self.path}")
+                    told = True
+                time.sleep(0.01)
+
     def header(self) -> Header | None:
         """None until something has been enrolled."""
+        try:
+            return self.filled_header() if self.path.exists() else None
+        except _EmptyFileError:
+            return None
+
+    def filled_header(self) -> Header | None:
+        """The header of a gallery that must be there."""
         with self._open() as database:
             return _header(database)
 
     def check_model(self, recorded: Header | None, name: str, fingerprint: str) -> None:
+        """Refuse a model other than the recorded one."""
         if recorded and recorded.fingerprint != fingerprint:
             raise FacejaxError(
                 f"{self.path} was made with the model {recorded.model or 'unsaved'} ({recorded.fingerprint}), "
                 f"not {name or 'unsaved'} ({fingerprint}); their embeddings cannot be compared"
             )
 
-    def add(self, entries: Sequence[Entry], model_name: str, fingerprint: str) -> list[str | None]:
-        """Store the entries. For each, None if it is new, or else the name that already has that photograph."""
+    def add(
+        self, entries: Sequence[Entry], model_name: str, fingerprint: str, all_or_none: bool = False
+    ) -> list[str | None]:
+        """Store the entries. For each, None if it is new, or else the name that already has that photograph.
+
+        One that is another person's is left out or, with `all_or_none`, is an error that stores nothing.
+        """
         self.path.parent.mkdir(parents=True, exist_ok=True)
         if not self.path.exists():
             self.path.touch(0o600)
         owners: list[str | None] = []
-        with self._open("write") as database:
+        with self._open("create") as database:
             recorded = _header(database)
             self.check_model(recorded, model_name, fingerprint)
             if not recorded:
                 self.path.chmod(0o600)
                 database.execute("INSERT INTO model VALUES (?, ?, 0)", (model_name, fingerprint))
             database.execute("UPDATE model SET revision = random()")
+            database.execute("CREATE INDEX IF NOT EXISTS faces_by_path ON faces (path) WHERE path IS NOT NULL")
             for entry in entries:
                 path = entry.path and os.fsencode(entry.path.resolve())
                 owner = database.execute("SELECT name FROM faces WHERE digest = ?", (entry.digest,)).fetchone()
                 owners.append(owner and owner[0])
-                if owner and owner[0] != entry.name:
+                if owner and person_key(owner[0]) != person_key(entry.name):
+                    if all_or_none:
+                        raise FacejaxError(
+                            f"one embedding is given as both {owner[0]} and {entry.name}; none was added"
+                        )
                     continue
-                replaced = "DELETE FROM faces WHERE name = ? AND path = ? AND digest != ?"  # The file has changed.
-                database.execute(replaced, (entry.name, path, entry.digest))
+                if path:  # If the file has changed, its old embedding goes.
+                    replaced = "DELETE FROM faces WHERE path = ? AND digest != ? AND person_key(name) = ?"
+                    database.execute(replaced, (path, entry.digest, person_key(entry.name)))
                 database.execute(
                     "INSERT INTO faces (name, digest, path, vector) VALUES (?, ?, ?, ?) "
                     "ON CONFLICT (digest) DO UPDATE SET path = coalesce(excluded.path, path)",
@@ -112,17 +163,20 @@ class GalleryFile:
         return owners
 
     def people(self) -> dict[str, int]:
+        """Each person, as their name was first spelt, and their number of photographs."""
         with self._open() as database:
-            return dict(database.execute("SELECT name, count(*) FROM faces GROUP BY name ORDER BY name"))
+            names = [name for (name,) in database.execute("SELECT name FROM faces ORDER BY id")]
+        return dict(sorted(Counter(one_spelling(names)).items()))
 
     def remove(self, name: str) -> int:
+        """Erase a person, in every spelling, from the file's bytes, and return how many photographs that was."""
         with self._open("write") as database:
-            removed = database.execute("DELETE FROM faces WHERE name = ?", (clean_name(name),)).rowcount
+            removed = database.execute("DELETE FROM faces WHERE person_key(name) = ?", (person_key(name),)).rowcount
             if not removed:
                 raise FacejaxError(f"{self.path} has nobody called {name!r}")
             database.execute("UPDATE model SET revision = random()")
             database.commit()
-            database.execute("VACUUM")  # Rebuilds the file, without stray copies from earlier page splits.
+            self._once_unlocked(database, "VACUUM")  # Rebuilds the file, without stray copies from earlier page splits.
         return removed
 
     def load(self) -> tuple[list[str], np.ndarray]:
@@ -137,10 +191,11 @@ class GalleryFile:
                     vectors = np.empty((count, values.shape[1]), "<f4")
                 vectors[len(names) : len(names) + len(block)] = values
                 names += [row[0] for row in block]
-        return names, vectors
+        return one_spelling(names), vectors
 
 
 def clean_name(name: str) -> str:
+    """A name as it is stored."""
     name = unicodedata.normalize("NFC", name).strip()
     if not name or any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
         raise FacejaxError(f"{name!r} cannot be a name: it is empty, or holds control characters")

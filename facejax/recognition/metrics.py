@@ -1,5 +1,6 @@
 """Verification and identification metrics. A pair is accepted when its distance is at most the threshold."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +58,22 @@ def verification_metrics(distances: Distances, same: Same, folds: Int[np.ndarray
         "tar_at_far_1e-2": float(true[false <= 1e-2].max()),
         "tar_at_far_1e-3": float(true[false <= 1e-3].max()),
         "pairs": len(same),
+    }
+
+
+def operating_point(distances: Distances, same: Same, false_accept_rate: float) -> dict[str, float]:
+    """The loosest threshold that accepts at most this share of different people's pairs, and its true accepts."""
+    if false_accept_rate * (~same).sum() < 1:
+        raise FacejaxError(
+            f"a false-accept rate of {false_accept_rate} cannot be measured on {(~same).sum()} pairs of different "
+            f"people; it takes at least {math.ceil(1 / false_accept_rate)}"
+        )
+    curve = roc(distances, same)
+    point = np.flatnonzero(curve.false_accepts <= false_accept_rate)[-1]
+    return {
+        "false_accept_rate": false_accept_rate,
+        "tar_at_far": float(curve.true_accepts[point]),
+        "threshold_at_far": float(curve.thresholds[point]),
     }
 
 

@@ -7,7 +7,7 @@ from facejax.errors import FacejaxError
 from facejax.io.images import ImageLike
 from facejax.models.eigenfaces import Eigenfaces
 from facejax.recognition.embedder import Embedder
-from facejax.recognition.photos import checked, sight
+from facejax.recognition.photos import checked, embed_photos
 from facejax.recognition.store import ModelLike, load_model
 
 
@@ -22,7 +22,7 @@ def reconstruct(
         )
     if components is not None and not 0 <= components <= embedder.network.components:
         raise FacejaxError(f"this model has {embedder.network.components} components")
-    (result,) = sight([image], embedder, aligned=aligned)
+    (result,) = embed_photos([image], embedder, aligned=aligned)
     return reconstruct_crops(embedder, checked(result).crops, components)[0]
 
 

@@ -10,15 +10,18 @@ import jax
 import jax.numpy as jnp
 
 from facejax.detection.align import Crop
+from facejax.detection.yunet import YUNET
 from facejax.errors import FacejaxError
 from facejax.io import checkpoints
 from facejax.io.dlib_weights import DLIB_RESNET, read_dlib_resnet
+from facejax.io.downloads import needing
 from facejax.models.compact import CompactNet
 from facejax.models.deepid import DeepID
 from facejax.models.dlib_resnet import DlibResNet
 from facejax.models.eigenfaces import Eigenfaces
 from facejax.models.joint_bayesian import JointBayesian
 from facejax.models.scorers import Cosine, Euclidean, PairHead, Verifier
+from facejax.process import refuse_if_forked
 from facejax.recognition.calibration import Calibration
 from facejax.recognition.embedder import Embedder
 
@@ -36,6 +39,7 @@ _DLIB_CALIBRATION = Calibration(0.0837, tuple((-5.5 + step / 2, distance) for st
 
 def load_model(model: ModelLike = None) -> Embedder:
     """`dlib` (the default), a run's folder or its `model/`, or a folder that holds dlib's weight file."""
+    refuse_if_forked()
     if isinstance(model, Embedder):
         return model
     if model is None or model == "dlib":
@@ -68,7 +72,9 @@ def save_model(model: Embedder, folder: str | os.PathLike[str], *, overwrite: bo
 
 @cache
 def _dlib(folder: Path | None) -> Embedder:
-    variables = {"network": {"params": jax.device_put(read_dlib_resnet(folder))}, "scorer": {}}
+    with needing(YUNET):
+        params = read_dlib_resnet(folder)
+    variables = {"network": {"params": jax.device_put(params)}, "scorer": {}}
     return Embedder(
         DlibResNet(),
         variables,

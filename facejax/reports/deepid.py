@@ -8,9 +8,9 @@ from facejax.data.splits import Split
 from facejax.ops.patches import cut
 from facejax.reports.figures import curves, panels, picture_grid
 from facejax.reports.verification import verification_page
+from facejax.runs.folder import Run
 from facejax.training.assessment import Assessment
 from facejax.training.loop import read_history
-from facejax.training.run import Run
 
 
 def write_report(run: Run, split: Split, assessment: Assessment) -> None:

@@ -10,8 +10,8 @@ from facejax.recognition.reconstruction import reconstruct_crops
 from facejax.recognition.search import nearest
 from facejax.reports.figures import panels, picture_grid
 from facejax.reports.page import Page
-from facejax.training.eigenfaces import Protocol
-from facejax.training.run import Run
+from facejax.runs.eigenfaces import Protocol
+from facejax.runs.folder import Run
 
 
 def write_report(

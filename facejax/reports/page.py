@@ -38,7 +38,7 @@ class Page:
         self._parts.append("<table>" + line("th", header) + "".join(line("td", row) for row in rows) + "</table>")
 
     def write(self, path: Path) -> None:
-        write_text(path, "\n".join(self._parts) + "\n</html>\n")
+        write_text(path, "\n".join(self._parts) + "\n</html>\n", private=True)  # It shows faces and names.
 
 
 def write_table(folder: Path, title: str, header: list[str], rows: list[list[str]]) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from facejax.data.faceset import FaceSet
 from facejax.reports.figures import panels, picture_grid
 from facejax.reports.page import Page
-from facejax.training.run import Run
+from facejax.runs.folder import Run
 
 _CURVES = {"curve": "choices", "chosen_pairs": "questions, chosen", "random_pairs": "questions, random"}
 

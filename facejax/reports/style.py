@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from facejax.io.images import Pixels, list_images, read_image
+from facejax.io.folders import list_images
+from facejax.io.images import Pixels, read_image
 from facejax.reports.figures import panels, picture_grid
 from facejax.reports.page import Page
 from facejax.style.transfer import Stylised

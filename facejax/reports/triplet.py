@@ -12,9 +12,9 @@ from facejax.ops.pca import principal_components
 from facejax.reports.figures import curves, panels, picture_grid
 from facejax.reports.page import write_table
 from facejax.reports.verification import verification_page
+from facejax.runs.folder import Run
 from facejax.training.assessment import Assessment, Bench
 from facejax.training.loop import read_history
-from facejax.training.run import Run
 
 
 def write_report(run: Run, bench: Bench, assessment: Assessment) -> None:

@@ -10,7 +10,7 @@ from facejax.errors import FacejaxError
 from facejax.io.vgg_weights import read_timm, timm_file
 from facejax.losses.style import content_loss, gram_matrix, layer_style_loss, total_variation
 from facejax.models.vgg import BLOCKS, VGG, frozen, layer_names, widths_of
-from facejax.ops.lowering import XLA_CONVOLUTIONS
+from facejax.ops.lowering import XLA_CONVOLUTIONS, jit_with_options
 from facejax.style.settings import Settings
 
 Picture = Float[Array, "height width 3"]  # From 0 to 1.
@@ -56,7 +56,7 @@ def make_targets(
     )
 
 
-@jax.jit(static_argnums=(0, 3, 4), compiler_options=XLA_CONVOLUTIONS)
+@jit_with_options(XLA_CONVOLUTIONS, static_argnums=(0, 3, 4))
 def _describe(network: VGG, variables: Any, image: Picture, layers: tuple[str, ...], as_grams: bool) -> Any:
     activations = network.apply(variables, image, layers)
     return jax.tree.map(gram_matrix, activations) if as_grams else activations

@@ -13,13 +13,15 @@ import numpy as np
 from facejax.errors import FacejaxError
 from facejax.interrupts import deferred_interrupt
 from facejax.io import checkpoints
-from facejax.io.images import ImageLike, Pixels, as_list, read_image
+from facejax.io.folders import as_list
+from facejax.io.images import ImageLike, Pixels, describe, read_image
 from facejax.models.vgg import VGG
-from facejax.ops.lowering import XLA_CONVOLUTIONS
-from facejax.process import release_memory
+from facejax.ops.lowering import XLA_CONVOLUTIONS, jit_with_options
+from facejax.process import refuse_if_forked, release_memory
 from facejax.progress import progress
 from facejax.style import optimisers
 from facejax.style.job import Job, resized
+from facejax.style.memory import check_memory
 from facejax.style.objective import Picture, Targets, load_network, make_targets, objective
 from facejax.style.settings import PRESETS, Settings
 
@@ -49,16 +51,18 @@ def stylize(
     With a `checkpoint` folder the same call resumes. `on_image(step, pixels)` gets the best picture so far every
     `image_every` steps.
     """
+    refuse_if_forked()
     if preset not in PRESETS:
         raise FacejaxError(f"the preset is {' or '.join(PRESETS)}, not {preset!r}")
     job = Job(
         read_image(content),
-        [read_image(style) for style in as_list(styles)],
+        [read_image(style, describe(style, number)) for number, style in enumerate(as_list(styles), 1)],
         Settings(**{**PRESETS[preset], **settings}),
     )
     options, folder = job.settings, Path(checkpoint) if checkpoint else None
-    first, start, search, history = job.resume(folder)
     network, variables = load_network(options)
+    check_memory(network, job.shapes[-1], options)
+    first, start, search, history = job.resume(folder)
     outcome, last_saved = "finished", monotonic()
 
     def best() -> np.ndarray:
@@ -100,7 +104,7 @@ def stylize(
                     last_saved = monotonic()
             if outcome == "diverged":
                 break
-    save()
+        save()
     return Stylised(job.finish(best()), outcome, history)
 
 
@@ -124,7 +128,7 @@ def _picture(optimiser: str, start: Picture, point: jax.Array) -> Picture:
     return start + (optimisers.precondition(point) if optimiser == "lbfgs" else point)
 
 
-@jax.jit(static_argnums=(0, 1, 2), compiler_options=XLA_CONVOLUTIONS)
+@jit_with_options(XLA_CONVOLUTIONS, static_argnums=(0, 1, 2))
 def _evaluate(
     network: VGG, tv_power: int, optimiser: str, variables: Any, targets: Targets, start: Picture, point: jax.Array
 ) -> Any:

@@ -1,6 +1,8 @@
 """jit on one device, pmap on several, whether in one process or many. No other file knows which."""
 
+import ipaddress
 import os
+import socket
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,9 +14,9 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from facejax.data.faceset import FaceSet
-from facejax.data.photos import digest
+from facejax.detection.photo import digest
 from facejax.errors import FacejaxError, TrainingError
-from facejax.ops.lowering import compiler_options
+from facejax.ops.lowering import compiler_options, jit_with_options
 
 AXIS = "devices"
 _PATIENCE = 24 * 3600  # Seconds. The others wait while the first process evaluates and writes the report.
@@ -34,12 +36,12 @@ class Devices:
             self._devices = local[: max(n for n in range(1, len(local) + 1) if batch_size % n == 0)]
         self.count, self._local = len(self._devices), len(self._devices) // self._processes
         rank, rows = jax.process_index() if shared else 0, batch_size // self._processes
-        self._share, self.leads = slice(rank * rows, (rank + 1) * rows), rank == 0
+        self._share, self.is_first = slice(rank * rows, (rank + 1) * rows), rank == 0
 
     def compile(self, step: Callable[..., Any]) -> Callable[..., Any]:
         """Compile `step(state, batch, axis_name)`, donating the state."""
         if self.count == 1:
-            return jax.jit(partial(step, axis_name=None), donate_argnums=0, compiler_options=compiler_options())
+            return jit_with_options(compiler_options(), donate_argnums=0)(partial(step, axis_name=None))
         return jax.pmap(partial(step, axis_name=AXIS), AXIS, devices=self._devices, donate_argnums=0)
 
     def replicate(self, tree: Any) -> Any:
@@ -62,9 +64,23 @@ class Devices:
         """One device's copy of a replicated tree, as NumPy arrays."""
         return jax.tree.map(lambda x: np.array(x if self.count == 1 else x.addressable_shards[0].data[0]), tree)
 
-    def from_leader(self, tree: Any) -> Any:
+    def from_first(self, tree: Any) -> Any:
         """The first process's values, on every process."""
         return multihost_utils.broadcast_one_to_all(tree) if self._processes > 1 else tree
+
+    def anywhere(self, flag: bool) -> bool:
+        """Whether the flag is true on any process."""
+        return bool(multihost_utils.process_allgather(np.bool_(flag)).any()) if self._processes > 1 else flag
+
+    @property
+    def description(self) -> str:
+        """How many devices there are, and of what kind."""
+        return f"{self.count} × {self._devices[0].device_kind}"
+
+    @property
+    def alone(self) -> bool:
+        """Whether no other process takes part."""
+        return self._processes == 1
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -81,17 +97,43 @@ def join(coordinator: str, processes: int | None, process: int | None) -> None:
     if not coordinator.rpartition(":")[2].isdecimal():
         raise FacejaxError(f"the coordinator is the first process's HOST:PORT, not {coordinator!r}")
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow a scheduler's SIGTERM.
-    try:  # By default the coordinator would listen on every interface.
+    try:
         jax.distributed.initialize(
-            coordinator, processes, process, coordinator_bind_address=coordinator, shutdown_timeout_seconds=_PATIENCE
+            coordinator,
+            processes,
+            process,
+            coordinator_bind_address=listening_address(coordinator),
+            shutdown_timeout_seconds=_PATIENCE,
         )
     except ValueError as error:
         raise FacejaxError(f"give --processes, and --process from 0: {error}") from None
 
 
-def leads() -> bool:
+def listening_address(coordinator: str) -> str:
+    """Where the first process listens: at the address given and, unlike JAX's default, nowhere else.
+
+    Debian maps a machine's own name to loopback, where no other machine could reach it. Such a name stands for all of
+    the machine's addresses.
+    """
+    host, _, port = coordinator.rpartition(":")
+    try:
+        addresses = {info[4][0] for info in socket.getaddrinfo(host.strip("[]"), None)}
+    except OSError as error:
+        raise FacejaxError(f"the coordinator {host}: {error.strerror}") from None
+    loopback_was_meant = host.strip("[]") in addresses or host.lower().startswith("localhost")
+    if not loopback_was_meant and all(ipaddress.ip_address(address).is_loopback for address in addresses):
+        return f"[::]:{port}"
+    return coordinator
+
+
+def is_first_process() -> bool:
     """Whether this is the only process or the first, which keeps the checkpoints and makes the results."""
     return jax.process_index() == 0
+
+
+def from_first_process(number: int) -> int:
+    """The first process's number, on every process."""
+    return int(multihost_utils.broadcast_one_to_all(np.int32(number))) if jax.process_count() > 1 else number
 
 
 def check_same(value: Any, what: str) -> None:
@@ -102,12 +144,12 @@ def check_same(value: Any, what: str) -> None:
             raise FacejaxError(f"the processes differ in their {what}")
 
 
-def part() -> None:
+def wait_for_others() -> None:
     """Wait until every process has finished."""
     jax.distributed.shutdown()
 
 
-def leave(status: int) -> NoReturn:
+def exit_process(status: int) -> NoReturn:
     """End this process. After a failure it does not wait for the others, which may be waiting for it."""
     if status and jax.distributed.is_initialized():
         os._exit(status)

@@ -2,50 +2,80 @@
 
 import json
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from facejax.errors import TrainingError
+from facejax.errors import FacejaxError, TrainingError
 from facejax.interrupts import deferred_interrupt
 from facejax.io import checkpoints
 from facejax.io.atomic import write_text
+from facejax.process import refuse_if_forked
 from facejax.progress import note, progress
 from facejax.training.devices import Devices
+from facejax.training.identity import check_same_task, identify_task
 from facejax.training.update import Metrics, State, Task
 
 LOG_EVERY = 10
+_STORED_NAMES = ("params", "extras", "optimizer", "step", "sound")  # Of `State`'s fields, in a checkpoint.
 
 
 def train(task: Task, params: Any, extras: Any, folder: Path, seed: int, checkpoint_seconds: float = 60) -> State:
-    """Run the task, or go on from its checkpoint in `folder`, and write `metrics.jsonl` there on the way.
+    """Run a task, or go on from its checkpoint.
 
-    Batches and keys are functions of (seed, step), so a resumed run ends exactly as an unbroken one does. Of several
-    processes, only the first reads or writes `folder`.
+    Batches and keys are functions of (seed, step), so a resumed run ends exactly as an unbroken one does. Ctrl-C and
+    SIGTERM write a checkpoint first.
+
+    Args:
+        task: The objective, the optimiser and the batches.
+        params: The parameters to start from.
+        extras: What changes without a gradient, such as batch statistics.
+        folder: For checkpoints and `metrics.jsonl`. Of several processes, only the first uses it.
+        seed: For the batches and their random keys.
+        checkpoint_seconds: The time between checkpoints.
+
+    Returns:
+        The state after the last step.
+
+    Raises:
+        FacejaxError: The folder holds another task's checkpoint.
+        TrainingError: The loss is not finite, or the task's `diagnose` gave a reason to stop.
     """
-    state = State(params, extras, jax.jit(task.optimizer.init)(params), np.int32(0))
-    plan = task.replan(np.random.default_rng((seed, 0, 1)), state) if task.replan else {}
+    refuse_if_forked()
+    folder = Path(folder)
+    start = State(params, extras, jax.jit(task.optimizer.init)(params), np.int32(0))
+    plan = task.plan(seed, 0, start)
     devices = Devices(len(task.draw(seed, 0, plan)["keys"]), task.shared)
-    if devices.leads and (saved := checkpoints.saved_steps(folder)):
-        checkpoints.describe(folder / str(saved[-1]))
-        state, plan = jax.device_get(checkpoints.restore(folder / str(saved[-1]), (state, plan)))
-        note(f"{folder.name}: resuming at step {saved[-1]} of {task.steps}")
-    state, plan = devices.from_leader((state, plan))
+    update = devices.compile(task.update)
+    state, recorded = start, None
+    if devices.is_first and (saved := checkpoints.saved_steps(folder)):
+        recorded = checkpoints.describe(folder / str(saved[-1])).get("task")
+        stored, plan = jax.device_get(checkpoints.restore(folder / str(saved[-1]), (_as_stored(state), plan)))
+        state = State(*(stored[name] for name in _STORED_NAMES))
+    state, plan = devices.from_first((state, plan))
     step = int(state.step)
-    history = [entry for entry in read_history(folder) if entry["step"] <= step] if devices.leads else []
-    if devices.leads:
-        write_text(folder / "metrics.jsonl", "".join(json.dumps(entry) + "\n" for entry in history))
+    with devices.together():
+        identity = identify_task(task, seed, start, plan, devices, update)
+    if recorded:
+        check_same_task(folder, recorded, identity)
+    if step > task.steps:
+        raise FacejaxError(f"{folder} holds another task, which has run for {step} steps; choose a new folder")
+    log = _Log(folder if devices.is_first else None, step)
+    if step:
+        note(f"{folder.name}: resuming at step {step} of {task.steps}")
 
     def save() -> State:
-        host = devices.to_host(state)._replace(sound=np.True_)
-        if devices.leads:
-            checkpoints.save_step(folder, int(host.step), (host, plan))
+        host = devices.to_host(state)._replace(finite=np.True_)
+        if devices.is_first:
+            checkpoints.save_step(folder, int(host.step), (_as_stored(host), plan), {"task": identity})
         return host
 
-    update, state = devices.compile(task.update), devices.replicate(state)
-    last_saved, window = time.monotonic(), []
+    state = devices.replicate(state)
+    window: list[Metrics] = []
+    last_saved = time.monotonic()
     with progress(folder.name, task.steps, step) as show, deferred_interrupt() as interrupted, devices.together():
         while step < task.steps:
             # Nothing here waits for the device between log entries, so batches are drawn while it works.
@@ -53,37 +83,60 @@ def train(task: Task, params: Any, extras: Any, folder: Path, seed: int, checkpo
             window.append(metrics)
             step += 1
             if task.replan and step % task.replan_every == 0 and step < task.steps:
-                plan = devices.from_leader(task.replan(np.random.default_rng((seed, step, 1)), devices.to_host(state)))
-            if step % LOG_EVERY and step < task.steps:
-                continue
-            if not devices.to_host(state.sound):
-                good = int(save().step)
-                raise TrainingError(
-                    f"the loss or its gradient is not finite at step {good + 1}; lower the learning rate. "
-                    f"The last good state is in {folder / str(good)}"
-                )
-            history.append(_entry(step, devices.to_host(window)))
-            window = []
-            if devices.leads:
-                with (folder / "metrics.jsonl").open("a", encoding="utf-8") as file:
-                    file.write(json.dumps(history[-1]) + "\n")
-            show(step, f"loss {history[-1]['loss']:.3f}")
-            if reason := task.diagnose(history):
-                raise TrainingError(f"stopped at step {step}: {reason}")
-            if interrupted.is_set() or time.monotonic() - last_saved > checkpoint_seconds:
-                save()
-                last_saved = time.monotonic()
-            if interrupted.is_set():
-                raise KeyboardInterrupt
-    return jax.device_put(save())
+                plan = devices.from_first(task.plan(seed, step, devices.to_host(state)))
+                identity = identify_task(task, seed, start, plan, devices, update)
+            logging = step % LOG_EVERY == 0 or step == task.steps
+            if logging:
+                if not devices.to_host(state.finite):
+                    good = int(save().step)
+                    raise TrainingError(
+                        f"the loss or its gradient is not finite at step {good + 1}; lower the learning rate. "
+                        f"The last good state is in {folder / str(good)}"
+                    )
+                log.add(step, devices.to_host(window))
+                window = []
+                show(step, f"loss {log.history[-1]['loss']:.3f}")
+                if reason := task.diagnose(log.history):
+                    raise TrainingError(f"stopped at step {step}: {reason}")
+                if time.monotonic() - last_saved > checkpoint_seconds:
+                    save()
+                    last_saved = time.monotonic()
+            # Several processes must stop at the same step, and ask each other only when they wait anyway.
+            if (logging or devices.alone) and devices.anywhere(interrupted.is_set()):
+                break
+        final = save()
+    if interrupted.is_set() or step < task.steps:
+        raise KeyboardInterrupt
+    return jax.device_put(final)
 
 
-def _entry(step: int, window: list[Metrics]) -> Metrics:
-    return {"step": step, **{name: float(np.mean([metrics[name] for metrics in window])) for name in window[0]}}
+def _as_stored(state: State) -> dict[str, Any]:
+    return dict(zip(_STORED_NAMES, state, strict=True))
+
+
+class _Log:
+    """The metrics so far, kept in a folder's `metrics.jsonl` if there is a folder."""
+
+    def __init__(self, folder: Path | None, step: int) -> None:
+        self._path = folder and folder / "metrics.jsonl"
+        self.history = [entry for entry in read_history(folder) if entry["step"] <= step] if folder else []
+        if self._path:
+            write_text(self._path, "".join(json.dumps(entry) + "\n" for entry in self.history))
+
+    def add(self, step: int, window: list[Metrics]) -> None:
+        means = {name: float(np.mean([metrics[name] for metrics in window])) for name in window[0]}
+        self.history.append({"step": step, **means})
+        if self._path:
+            with self._path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(self.history[-1]) + "\n")
 
 
 def read_history(folder: Path) -> list[Metrics]:
-    """The logged metrics, each the mean over the steps since the entry before."""
+    """The metrics that `train` logged in this folder, each the mean over the steps since the entry before."""
     path = folder / "metrics.jsonl"
-    lines = path.read_text(encoding="utf-8").split("\n") if path.exists() else []
-    return [json.loads(line) for line in lines[:-1]]  # What follows the last line end was cut off.
+    *lines, cut_off = (path.read_text(encoding="utf-8", errors="replace") if path.exists() else "").split("\n")
+    start = '{"step": '
+    if all(line.startswith(start) for line in lines) and start.startswith(cut_off[: len(start)]):
+        with suppress(ValueError):
+            return [json.loads(line) for line in lines]
+    raise FacejaxError(f"{path} is damaged, or not from facejax; move it away, or choose a new folder")

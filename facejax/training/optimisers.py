@@ -1,10 +1,12 @@
 """Optimisers with their schedules."""
 
 import math
+from functools import partial
 from typing import Any
 
 import jax
 import optax
+from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from facejax.errors import FacejaxError
@@ -15,7 +17,7 @@ def adamw(learning_rate: float, steps: int, weight_decay: float = 0.0) -> optax.
 
     def decays(params: Any) -> Any:
         return jax.tree.map_with_path(
-            lambda path, _: not str(path[-1].key).endswith(("bias", "biases", "scale")), params
+            lambda path, _: not _names(path)[-1].endswith(("bias", "biases", "scale")), params
         )
 
     return optax.adamw(_schedule(learning_rate, steps), b2=0.99, weight_decay=weight_decay, mask=decays)
@@ -29,24 +31,45 @@ def adamw_by_part(learning_rates: dict[str, float], steps: int) -> optax.Gradien
 
 
 def muon(learning_rate: float, steps: int, weight_decay: float = 0.0) -> optax.GradientTransformation:
-    """Muon (Jordan et al. 2024) for kernels, scaled to take AdamW's settings, and AdamW for everything else."""
-    shape = optax.contrib.MuonDimensionNumbers(reduction_axis=(-3, -2, -1), output_axis=-4)
+    """Muon (Jordan et al. 2024) for kernels, scaled to take AdamW's settings, and AdamW for everything else.
+
+    It takes the kernels of `nn.Conv` and `nn.Dense`, and those of facejax's own layers. A Flax layer that is named
+    `dense` is taken for the network's output, which Muon's authors leave to AdamW.
+    """
+
+    def to_size_of_adamw(path: Any, change: Array) -> Array:
+        axes = _kernel_axes(path, change)
+        inputs = math.prod(change.shape[axis] for axis in axes.reduction_axis)
+        return change * 0.2 * max(inputs, change.shape[axes.output_axis]) ** 0.5
+
     for_kernels = optax.chain(
-        optax.contrib.scale_by_muon(
-            beta=0.9, weight_dimension_numbers=lambda tree: jax.tree.map(lambda _: shape, tree)
-        ),
-        optax.stateless_with_tree_map(
-            lambda change, _: change * 0.2 * max(change.shape[-4], math.prod(change.shape[-3:])) ** 0.5
-        ),
+        optax.contrib.scale_by_muon(beta=0.9, weight_dimension_numbers=partial(jax.tree.map_with_path, _kernel_axes)),
+        optax.stateless(lambda changes, _: jax.tree.map_with_path(to_size_of_adamw, changes)),
         optax.add_decayed_weights(weight_decay),
         optax.scale_by_learning_rate(_schedule(learning_rate, steps)),
     )
     return optax.partition(
         {"kernels": for_kernels, "others": adamw(learning_rate, steps, weight_decay)},
-        lambda params: jax.tree.map_with_path(
-            lambda path, x: "kernels" if x.ndim >= 4 and path[-1].key != "centres" else "others", params
-        ),
+        partial(jax.tree.map_with_path, lambda path, x: "kernels" if _is_kernel(path, x) else "others"),
     )
+
+
+def _names(path: Any) -> list[str]:
+    return jax.tree_util.keystr(path, simple=True, separator="/").split("/")
+
+
+def _is_kernel(path: Any, x: Array) -> bool:
+    *layers, name = _names(path)
+    if name == "kernel":
+        return x.ndim > 2 or (x.ndim == 2 and layers[-1:] != ["dense"])
+    return x.ndim >= 4 and name != "centres"
+
+
+def _kernel_axes(path: Any, x: Array) -> Any:
+    """Flax puts a kernel's outputs last. facejax's layers put them before the window, after any stacked networks."""
+    if _names(path)[-1] == "kernel":
+        return optax.contrib.MuonDimensionNumbers(reduction_axis=tuple(range(x.ndim - 1)), output_axis=-1)
+    return optax.contrib.MuonDimensionNumbers(reduction_axis=(-3, -2, -1), output_axis=-4)
 
 
 def _schedule(learning_rate: float, steps: int) -> optax.Schedule:

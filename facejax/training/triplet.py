@@ -1,6 +1,8 @@
 """Training an embedding with the triplet loss, after an optional margin-softmax warm start."""
 
+import math
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +63,8 @@ def new_model(settings: ConfigDict, faces: FaceSet, seed: int) -> Embedder:
 
 def train_embedding(model: Embedder, faces: FaceSet, config: ConfigDict, steps: int, folder: Path) -> Embedder:
     """Train `model`'s network; see `experiments.triplet` for the config."""
+    if isinstance(model.network, CompactNet):
+        model = replace(model, network=model.network.clone(unit_length=config.train.normalise))
     task, params, extras = embedding_task(model, faces, config, steps)
     return _as_model(model, train(task, params, extras, folder, config.seed, config.checkpoint_seconds))
 
@@ -115,7 +119,7 @@ def embedding_task(model: Embedder, faces: FaceSet, config: ConfigDict, steps: i
         features, changed = model.network.apply(
             {**extras, "params": params["network"]}, x, fresh, axis_name, mutable="batch_stats"
         )
-        loss, metrics = mined_loss(unit(features), batch, axis_name)
+        loss, metrics = mined_loss(unit(features) if settings.normalise else features, batch, axis_name)
         metrics["triplet_loss"] = loss
         if classifies:
             margin = 0.25 * jnp.minimum(1, 2 * step / (warm_steps or steps / 2))
@@ -130,7 +134,9 @@ def embedding_task(model: Embedder, faces: FaceSet, config: ConfigDict, steps: i
         params["centres"] = (
             jax.random.normal(jax.random.key(config.seed), (len(people.counts), model.size)) / model.size**0.5
         )
-    task = Task(objective, optimiser_from(settings, steps), draw, steps, diagnose=diagnose_collapse, shared=True)
+    stuck_at = math.log(2) if settings.soft else settings.margin
+    diagnose = partial(diagnose_collapse, stuck_at=stuck_at, steps=steps, may_recover=not settings.normalise)
+    task = Task(objective, optimiser_from(settings, steps), draw, steps, diagnose=diagnose, shared=True)
     if offline:
         task = replace(task, replan=mine_offline, replan_every=settings.offline_every)
     elif settings.lookalikes:
@@ -138,9 +144,12 @@ def embedding_task(model: Embedder, faces: FaceSet, config: ConfigDict, steps: i
     return task, params, extras
 
 
-def diagnose_collapse(history: list[Metrics]) -> str | None:
+def diagnose_collapse(history: list[Metrics], stuck_at: float, steps: int, may_recover: bool) -> str | None:
     """Explain a collapse, once the embeddings have stayed together for two log entries running."""
-    if len(history) < 2 or max(entry["spread"] for entry in history[-2:]) >= _COLLAPSED:
+    recent = history[-2:]
+    met = all(entry["spread"] < _COLLAPSED for entry in recent)
+    stuck = all(entry["spread"] < 0.05 and abs(entry["triplet_loss"] - stuck_at) < 0.02 for entry in recent)
+    if len(recent) < 2 or not (met or stuck) or (may_recover and history[-1]["step"] < steps):
         return None
     return (
         f"the embeddings collapsed to one point (mean squared distance {history[-1]['spread']:.1e}), so the loss is "

@@ -22,7 +22,7 @@ class State(NamedTuple):
     optimizer: Any
     step: Any
     # False from the first step that was not finite. Nothing changes after it, so the host need not watch each step.
-    sound: Any = np.True_
+    finite: Any = np.True_
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,14 @@ class Task:
     # Given the metrics logged so far, a reason to stop, or None.
     diagnose: Callable[[list[Metrics]], str | None] = lambda history: None
     shared: bool = False  # Every process of a distributed run takes part.
+    settings: str = ""  # Whatever else tells it from other tasks. A checkpoint with other settings is refused.
+
+    def plan(self, seed: int, step: int, state: State) -> Any:
+        """What `replan` makes at this step, if there is one."""
+        return self.replan(np.random.default_rng((seed, step, 1)), state) if self.replan else {}
 
     def draw(self, seed: int, step: int, plan: Any) -> Batch:
+        """This step's batch, with its keys."""
         rng = np.random.default_rng((seed, step))
         batch = self.batch(rng, plan)
         return {**batch, "keys": rng.integers(2**32, size=(len(jax.tree.leaves(batch)[0]), 2), dtype=np.uint32)}
@@ -71,5 +77,5 @@ class Task:
         gradients, metrics = average((gradients, {"loss": loss, **metrics}), axis_name)
         changes, optimizer = self.optimizer.update(gradients, state.optimizer, state.params)
         new = State(optax.apply_updates(state.params, changes), extras, optimizer, state.step + 1)
-        sound = state.sound & jnp.isfinite(metrics["loss"] + sum(map(jnp.sum, jax.tree.leaves(gradients))))
-        return jax.tree.map(lambda a, b: jnp.where(sound, a, b), new, state)._replace(sound=sound), metrics
+        finite = state.finite & jnp.isfinite(metrics["loss"] + sum(map(jnp.sum, jax.tree.leaves(gradients))))
+        return jax.tree.map(lambda a, b: jnp.where(finite, a, b), new, state)._replace(finite=finite), metrics

@@ -5,22 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from facejax.cli.main import build_parser, main
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """Run a command in an empty folder, and give its JSON lines and its stderr."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        code = main([str(argument) for argument in arguments])
-        out, err = capsys.readouterr()
-        assert code == status, err
-        assert "Traceback" not in err
-        return [json.loads(line) for line in out.splitlines() if "--json" in arguments], err
-
-    return run
+from facejax.cli.main import build_parser
 
 
 @pytest.fixture
@@ -92,8 +77,15 @@ def test_embed_reports_a_bad_file_and_finishes_the_rest(run, orl, tmp_path):
 def test_evaluate_gives_a_runs_figure_again(run, python, orl, tmp_path):
     rows = [f"s{p} {n} {n + 1}\ns{p} {n} s{p % 8 + 1} {n}\n" for p in range(1, 9) for n in range(1, 10)]
     (tmp_path / "pairs.txt").write_text("".join(rows))
-    python("-m", "experiments.eigenfaces", "--workdir=run", f"--config.data={orl}", "--config.pairs=pairs.txt")
-    (again,), _ = run("evaluate", orl, "--pairs", "pairs.txt", "--model", "run", "--json")
+    python(
+        "-m",
+        "experiments.eigenfaces",
+        "--workdir=run",
+        f"--config.data={orl}",
+        "--config.pairs=pairs.txt",
+        "--config.aligned",
+    )
+    (again,), _ = run("evaluate", orl, "--pairs", "pairs.txt", "--model", "run", "--aligned", "--json")
     trained = json.loads((tmp_path / "run" / "results.json").read_text())
     assert (again["accuracy"], again["auc"], again["pairs"]) == (
         trained["accuracy"],
@@ -103,14 +95,14 @@ def test_evaluate_gives_a_runs_figure_again(run, python, orl, tmp_path):
 
 
 def test_evaluate_identification(run, finished_run, orl):
-    (metrics,), _ = run("evaluate", orl, "--enrolled", 30, "--model", finished_run("eigenfaces"), "--json")
+    (metrics,), _ = run("evaluate", orl, "--enrolled", 30, "--model", finished_run("eigenfaces"), "--aligned", "--json")
     assert (metrics["enrolled"], metrics["known_probes"], metrics["stranger_probes"]) == (30, 270, 100)
     assert metrics["found"] < metrics["rank_1"] < metrics["rank_10"]
     assert metrics["strangers_named"] <= 0.03
 
 
 def test_reconstruct_needs_eigenfaces(run, finished_run, orl):
-    run("reconstruct", orl / "s1" / "6.pgm", "--model", finished_run("eigenfaces"), "--components", 20)
+    run("reconstruct", orl / "s1" / "6.pgm", "--model", finished_run("eigenfaces"), "--components", 20, "--aligned")
     assert Image.open("6-reconstructed.png").size == (92, 112)
     assert "only an Eigenfaces model" in run("reconstruct", orl / "s1" / "6.pgm", status=2)[1]
 

@@ -28,6 +28,7 @@ def test_a_run_leaves_results_config_model_and_report(finished_run, name, pictur
     assert facejax.load_model(folder).threshold > 0
 
 
+@pytest.mark.slow
 def test_a_run_killed_with_sigkill_resumes_to_the_same_result(finished_run, small_command, python, tmp_path):
     unbroken, command = finished_run("deepid"), [*small_command("deepid", tmp_path), "--config.checkpoint_seconds=0"]
     with subprocess.Popen([sys.executable, *command]) as process:
@@ -50,6 +51,7 @@ def test_another_config_other_data_or_a_second_process_is_refused(python, orl, t
     for person in ("s1", "s2", "s3"):
         shutil.copytree(orl / person, tmp_path / "people" / f"<i>{person}$")
     command = ["-m", "experiments.eigenfaces", "--workdir", tmp_path / "run", f"--config.data={tmp_path / 'people'}"]
+    command.append("--config.aligned")
     python(*command)
     assert "energy was 0.95 and is now 0.5" in python(*command, "--config.energy=0.5", status=2).stderr
     with FileLock(tmp_path / "run" / ".lock"):
@@ -82,6 +84,7 @@ def test_fine_tuning_goes_on_from_another_run(finished_run, python, tmp_path):
     assert 0 < np.abs(after - before).max() < 1e-3
 
 
+@pytest.mark.slow
 def test_the_ablations_make_their_table(python, tmp_path, compile_quickly):
     small = (
         "train.steps=10",
@@ -110,7 +113,7 @@ def test_eigenfaces_agrees_with_scikit_learn(finished_run, orl):
     )
     assert results(folder)["accuracy"] == KNeighborsClassifier(1).fit(stored, labels).score(probes, labels)
     rebuilt = np.clip(pca.inverse_transform(pca.transform(test[:1])), 0, 255).reshape(112, 92)
-    np.testing.assert_allclose(facejax.reconstruct(orl / "s1" / "6.pgm", folder), rebuilt, atol=0.6)
+    np.testing.assert_allclose(facejax.reconstruct(orl / "s1" / "6.pgm", folder, aligned=True), rebuilt, atol=0.6)
     assert facejax.Gallery(folder / "gallery.db").people() == {f"s{person}": 5 for person in range(1, 41)}
 
 

@@ -13,6 +13,8 @@ from facejax.io.checkpoints import saved_steps
 from facejax.preference.fitting import Problem
 from facejax.preference.session import Session
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def on_full_disk(python, tmp_path):

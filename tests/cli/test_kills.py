@@ -12,9 +12,11 @@ import pytest
 
 import facejax
 from facejax.data.faceset import prepare
-from facejax.data.sources import folder_photos
+from facejax.data.layout import folder_photos
 from facejax.detection.align import head_crop
 from facejax.io.checkpoints import saved_steps
+
+pytestmark = pytest.mark.slow
 
 KILLS = int(os.environ.get("FACEJAX_TEST_KILLS", 2))
 
@@ -78,30 +80,31 @@ def test_enrolment(kill, finished_run, orl, tmp_path):
         path, model, people, batch = sys.argv[1:]
         gallery, rng = facejax.Gallery(path, model), numpy.random.default_rng(int(batch))
         faces = [facejax.read_image(path) for path in pathlib.Path(people).glob("s1/*")]
-        facejax.embed(faces, gallery.model)
+        facejax.embed(faces, gallery.model, aligned=True)
         print("ready")
         for number in itertools.count():
-            gallery.enroll([face ^ rng.integers(2, size=face.shape, dtype="u1") for face in faces], f"{batch}-{number}")
+            changed = [face ^ rng.integers(2, size=face.shape, dtype="u1") for face in faces]
+            gallery.enroll(changed, f"{batch}-{number}", aligned=True)
             print(f"{batch}-{number}")
     """
     model, acknowledged = finished_run("triplet"), set()
     for batch in range(KILLS):
         acknowledged.update(kill(script, tmp_path / "g.db", model, orl, batch, within=1)[1])
     gallery = facejax.Gallery(tmp_path / "g.db", model)
-    gallery.enroll(orl / "s14" / "1.pgm", "Ada")
+    gallery.enroll(orl / "s14" / "1.pgm", "Ada", aligned=True)
     people = gallery.people()
     assert acknowledged <= set(people) and acknowledged
     assert people.pop("Ada") == 1 and set(people.values()) == {10}
-    assert gallery.identify(orl / "s14" / "1.pgm")[0].name == "Ada"
+    assert gallery.identify(orl / "s14" / "1.pgm", aligned=True)[0].name == "Ada"
 
 
 def test_data_preparation(kill, lfw, tmp_path, monkeypatch):
     script = """if True:
         import sys, os, pathlib
-        from facejax.data import faceset, sources
+        from facejax.data import faceset, layout
         from facejax.detection.align import head_crop
         print("ready")
-        faceset.prepare(sources.folder_photos(pathlib.Path(sys.argv[1])), head_crop(40, 32))
+        faceset.prepare(layout.folder_photos(pathlib.Path(sys.argv[1])), head_crop(40, 32))
         os._exit(0)
     """
     people, models = tmp_path / "people", os.environ["FACEJAX_HOME"] + "/models"

@@ -5,10 +5,10 @@ import pytest
 
 from facejax import FacejaxError
 from facejax.data import deepid_files
+from facejax.data.layout import folder_photos
 from facejax.data.pairs import read_pairs
-from facejax.data.photos import Photo, read_eyes
-from facejax.data.sources import folder_photos
 from facejax.detection.align import mean_face
+from facejax.detection.photo import Photo, read_eyes
 from facejax.detection.yunet import Face
 
 PEOPLE = ["Ada_L", "Ada_L", "Bo", "Bo", "Cé D", "Cé D"]

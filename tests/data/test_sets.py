@@ -1,6 +1,11 @@
+import io
 import shutil
+import struct
 import sys
 import tarfile
+import zipfile
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from facejax import FacejaxError, read_image
+from facejax.data import celeba
 from facejax.data import lfw as lfw_module
 from facejax.data.faceset import prepare
 from facejax.data.samplers import People
@@ -35,12 +41,13 @@ def test_the_cache_goes_by_content(orl, tmp_path, capsys):
     for copy in ("a", "b"):
         for person in ("s1", "s2"):
             shutil.copytree(orl / person, tmp_path / copy / person)
-    first, moved = (prepare(open_source(tmp_path / copy).photos, CROP) for copy in ("a", "b"))
-    assert moved.store.filename == first.store.filename
+    first, moved = (prepare(open_source(tmp_path / copy).photos, CROP, aligned=True) for copy in ("a", "b"))
+    assert (moved.rows.tolist(), moved.fingerprint) == (first.rows.tolist(), first.fingerprint)
 
     shutil.copy(orl / "s3" / "1.pgm", tmp_path / "b" / "s1" / "1.pgm")
     (tmp_path / "b" / "s2" / "10.pgm").write_bytes(b"P5 broken")
-    changed = prepare(open_source(tmp_path / "b").photos, CROP)
+    changed = prepare(open_source(tmp_path / "b").photos, CROP, aligned=True)
+    assert len(changed.store) == len(first.store) + 1  # Each face is kept once.
     assert (changed.pixels() != first.pixels(slice(19))).any((1, 2, 3)).tolist() == [True] + [False] * 18
     assert "10.pgm" in capsys.readouterr().err
 
@@ -69,10 +76,10 @@ def little_lfw(orl, tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("origin", ["{}", "lfw:{}/lfw-deepfunneled", "lfw:{}/lfw.tgz", "lfw"])
+@pytest.mark.parametrize("origin", ["{}", "lfw:{}/lfw-deepfunneled", "lfw:{}/lfw.tgz", "lfw", "tfds:lfw"])
 def test_lfw_keeps_names_and_bytes_without_tensorflow(little_lfw, origin, monkeypatch):
     monkeypatch.setenv("FACEJAX_HOME", str(little_lfw / "home"))
-    if origin == "lfw":  # As after a download.
+    if origin in ("lfw", "tfds:lfw"):  # As after a download.
         shutil.copytree(little_lfw, little_lfw / "home" / "lfw", ignore=shutil.ignore_patterns("home"))
         monkeypatch.setitem(lfw_module.FILES, "lfw.tgz", Download("lfw.tgz", sha256(little_lfw / "lfw.tgz"), "", "lfw"))
     source = open_source(origin.format(little_lfw))
@@ -84,15 +91,23 @@ def test_lfw_keeps_names_and_bytes_without_tensorflow(little_lfw, origin, monkey
     assert "tensorflow" not in sys.modules
 
 
-def test_any_tfds_set_with_images_and_labels(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("keys", "file_format"), [(None, "array_record"), (("label", "image"), "array_record"), (None, "parquet")]
+)
+def test_any_tfds_set_with_images_and_labels(tmp_path, monkeypatch, keys, file_format):
     import tensorflow_datasets as tfds
+
+    monkeypatch.setattr("facejax.data.tfds._FILE_FORMAT", file_format)  # Windows has only Parquet.
 
     class GreySquares(tfds.core.GeneratorBasedBuilder):
         VERSION = tfds.core.Version("1.0.0")
+        name = f"grey_squares_{file_format}_{bool(keys):d}"
 
         def _info(self):
             features = {"image": tfds.features.Image(), "label": tfds.features.ClassLabel(names=["dark", "light"])}
-            return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
+            return tfds.core.DatasetInfo(
+                builder=self, features=tfds.features.FeaturesDict(features), supervised_keys=keys
+            )
 
         def _split_generators(self, dl_manager):
             return {"train": self._generate_examples(), "test": self._generate_examples()}
@@ -102,11 +117,65 @@ def test_any_tfds_set_with_images_and_labels(tmp_path, monkeypatch):
                 yield label, {"image": Image.new("RGB", (8, 8), (200 * label,) * 3), "label": label}
 
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    faces = prepare(open_source("tfds:grey_squares").photos, CROP)
+    faces = prepare(open_source(f"tfds:{GreySquares.name}").photos, CROP, aligned=True)
     assert faces.people.tolist() == ["dark", "dark", "light", "light"]
     assert faces.pixels().mean((1, 2, 3)).tolist() == [0, 0, 200, 200]
     with pytest.raises(FacejaxError, match="tfds:no_such_set"):
         open_source("tfds:no_such_set")
+
+
+CELEBA = {"000001.jpg": 80, "000002.jpg": 17, "000003.jpg": 80}
+
+
+def celeba_jpeg(number):
+    file = io.BytesIO()
+    Image.new("RGB", (178, 218), (100 * number,) * 3).save(file, "JPEG")
+    return file.getvalue()
+
+
+def brightness_and_people(data):
+    return sorted((read_image(photo.content()).max(), photo.person) for photo in open_source(data).photos)
+
+
+def test_tfds_celeba_comes_from_its_makers_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    monkeypatch.setenv("FACEJAX_HOME", str(tmp_path))
+    (tmp_path / "celeba").mkdir()
+    with zipfile.ZipFile(celeba.IMAGES.path, "w") as archive:
+        for number, name in enumerate(CELEBA):
+            archive.writestr(f"img_align_celeba/{name}", celeba_jpeg(number))
+    celeba.IDENTITIES.path.write_text("".join(f"{name} {person}\n" for name, person in CELEBA.items()))
+    for name in ("IMAGES", "IDENTITIES"):
+        download = getattr(celeba, name)
+        monkeypatch.setattr(celeba, name, replace(download, sha256=sha256(download.path), source=""))
+    assert brightness_and_people("tfds:celeb_a") == [(0, "80"), (100, "17"), (200, "80")]
+
+
+def test_celebas_checksums_are_those_that_tfds_publishes():
+    import tensorflow_datasets as tfds
+
+    published = {info.filename: info.checksum for info in tfds.builder_cls("celeb_a").url_infos.values()}
+    assert all(published[one.name] == one.sha256 for one in (celeba.IMAGES, celeba.IDENTITIES))
+
+
+def test_celeba_as_tensorflow_prepared_it(tmp_path, monkeypatch):
+    import tensorflow_datasets as tfds
+
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    builder = tfds.builder("celeb_a")
+    features, folder = builder.info.features, Path(builder.data_dir)
+    folder.mkdir(parents=True)
+    with (folder / "celeb_a-train.tfrecord-00000-of-00001").open("wb") as file:
+        for number, person in enumerate(CELEBA.values()):
+            example = {name: dict.fromkeys(features[name].keys(), 1) for name in ("landmarks", "attributes")}
+            example |= {"image": celeba_jpeg(number), "identity": {"Identity_No": person}}
+            data = features.serialize_example(example)
+            file.write(struct.pack("<Q4x", len(data)) + data + bytes(4))
+    builder.info.set_file_format("tfrecord")
+    builder.info.set_splits(tfds.core.SplitDict([tfds.core.SplitInfo("train", [3], 0)]))
+    builder.info.write_to_directory(folder)
+    assert brightness_and_people("tfds:celeb_a") == [(0, "80"), (100, "17"), (200, "80")]
+    assert "tensorflow" not in sys.modules
 
 
 def people_of(split):

@@ -14,8 +14,8 @@ import scipy.io
 from facejax import FacejaxError
 from facejax.data import deepid_files
 from facejax.data.pairs import read_pairs
-from facejax.data.photos import read_eyes
 from facejax.detection.align import align, head_crop
+from facejax.detection.photo import read_eyes
 from facejax.io import tables
 from facejax.io.dlib_weights import DLIB_RESNET, read_dlib_resnet
 from facejax.io.vgg_weights import read_timm

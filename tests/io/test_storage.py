@@ -9,8 +9,8 @@ import pytest
 
 from facejax import FacejaxError
 from facejax.io import checkpoints
-from facejax.io.atomic import staged
-from facejax.io.downloads import Download, fetch
+from facejax.io.atomic import staged, write_text
+from facejax.io.downloads import Download, fetch, needing
 
 WEIGHTS = b"weights" * 1000
 SHA256 = hashlib.sha256(WEIGHTS).hexdigest()
@@ -65,12 +65,13 @@ def test_a_download_from_the_hub(server, tmp_path, python):
     }
     python("-c", script, "w.dat", SHA256, "hf:makers/net", **hub)
     assert [path.read_bytes() for path in (tmp_path / "models").iterdir()] == [WEIGHTS]
-    assert "put it at" in python("-c", script, "x.dat", SHA256, "hf:makers/missing", status=1, **hub).stderr
+    errors = python("-c", script, "x.dat", SHA256, "hf:makers/missing", status=1, **hub).stderr
+    assert "put it at" in errors and "(HTTP 404 Not Found)" in errors
     with socket.socket() as closed:  # Bound, but not listening.
         closed.bind(("127.0.0.1", 0))
         hub["HF_ENDPOINT"] = f"http://127.0.0.1:{closed.getsockname()[1]}"
         errors = python("-c", script, "x.dat", SHA256, "hf:makers/net", status=1, **hub).stderr
-    assert "put it at" in errors and "Retrying" not in errors
+    assert "(Connection refused)" in errors and "Retrying" not in errors
 
 
 def test_a_file_of_the_users_is_checked_and_kept(tmp_path):
@@ -98,3 +99,31 @@ def test_checkpoints_keep_the_newest_and_refuse_another_shape_or_format(tmp_path
     (tmp_path / "10" / "facejax.json").write_text('{"format": 99}')
     with pytest.raises(FacejaxError, match="format 99"):
         checkpoints.describe(tmp_path / "10")
+
+
+def test_a_failed_download_gives_the_status_and_names_every_missing_file(server, tmp_path):
+    wanted, there, absent = (Download(name, SHA256, f"{server}/missing") for name in ("a.dat", "b.dat", "c.dat"))
+    there.path.parent.mkdir()
+    there.path.touch()
+    with pytest.raises(FacejaxError, match="HTTP 404 Not Found") as failure, needing(wanted, there, absent):
+        fetch(wanted)
+    assert [str(failure.value).count(f"at {one.path}") for one in (wanted, there, absent)] == [1, 0, 1]
+
+
+def test_saving_over_a_folder_or_a_step_keeps_the_users_files(tmp_path):
+    for name in ("2019/holiday.jpg", "notes.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("mine")
+    checkpoints.save_step(tmp_path, 1, {"w": np.zeros(3)})
+    (tmp_path / "1" / "README").write_text("mine")
+    checkpoints.save(tmp_path / "1", {"w": np.ones(3)}, {}, overwrite=True)
+    assert (tmp_path / "1").stat().st_mode & 0o077 == 0
+    checkpoints.save_step(tmp_path, 3000, {"w": np.zeros(3)})
+    checkpoints.remove_steps(tmp_path)
+    assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["mine"] * 3
+
+
+def test_a_replaced_file_keeps_its_permissions(tmp_path):
+    (tmp_path / "me.csv").touch(0o600)
+    write_text(tmp_path / "me.csv", "new")
+    assert (tmp_path / "me.csv").stat().st_mode & 0o777 == 0o600

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from facejax import FacejaxError
 from facejax.preference.choices import read_choices, read_ratings
 from facejax.preference.features import load_features
+from facejax.preference.fitting import Problem
 from facejax.preference.session import Session
 
 NAMES = ["a.jpg", "b c.jpg", "d.jpg"]
@@ -113,3 +114,34 @@ def test_vgg_face_in_matconvnets_layout(tmp_path, rng, layer):
     )
     features = load_features(layer, str(tmp_path / "vgg_face.mat"))
     np.testing.assert_allclose(features.embed_crops(face[None])[0], outputs[layer].ravel(), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'who,note,a,d\nMax,"fine; thanks",1,2\nAda,"two\r\nlines, ""quoted""",3,4\n',
+        'who,note,a,d\nMax,fine; thanks,1,2\nAda,5" tall,3,4\nMean,,2,3\nMax,,3,4\nTOTAL:,,4,6\n',
+        'who;note;a;d\nMax;"x;y";1;2\nAda;average;3;4\n\nGrand total;;4;6\n',
+    ],
+)
+def test_summary_rows_are_not_raters_and_quoted_cells_are_text(tmp_path, text):
+    assert read_ratings(written(tmp_path, text), NAMES)[:, [0, 2]].tolist() == [[1, 2], [3, 4]]
+
+
+def test_lines_are_counted_through_quoted_line_breaks(tmp_path):
+    with pytest.raises(FacejaxError, match="line 4: expected a number"):
+        read_ratings(written(tmp_path, 'note,a,d\n"two\nlines",1,2\nx,3,four\n'), NAMES)
+
+
+def test_a_total_under_choices_is_not_a_choice(tmp_path):
+    assert read_choices(written(tmp_path, "a.jpg,d.jpg,1\nTotal,,1\n"), NAMES).tolist() == [[2, 0]]
+
+
+def test_a_name_with_a_line_break_is_saved_and_undone(rng, tmp_path):
+    names = ["a\nb.jpg", "c\nd.jpg", "e.jpg"]
+    problem = Problem(rng.normal(size=(3, 2)), np.repeat(np.arange(3)[:, None], 2, 1), np.full(3, np.nan))
+    session = Session(problem, names, tmp_path / "me.csv", goal=3)
+    first = session.state()["pair"]
+    for action in ("first", "first", "undo"):
+        session.act(session.state()["turn"], action)
+    assert read_choices(tmp_path / "me.csv", names).tolist() == [first]

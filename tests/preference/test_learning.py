@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC, LinearSVC
 
 import facejax
-from experiments.preference import get_config
+from experiments.preference import KEYS
 from facejax.cli.main import main
 from facejax.models.preference import odd_rbf
 from facejax.preference.choices import wins_from_scores
@@ -19,6 +19,7 @@ from facejax.preference.fitting import Problem, fit_head
 from facejax.preference.selection import next_pair
 from facejax.preference.solvers import kernel_svm, linear_svm, logistic
 from facejax.preference.study import Study, rater_taste
+from facejax.runs.config import configure
 
 
 @pytest.fixture
@@ -93,7 +94,7 @@ def test_averages_are_half_of_each_parent_and_never_cross_a_split(orl, tmp_path)
 
 @pytest.mark.parametrize("method", ["logistic", "rbf"])
 def test_no_rating_of_a_held_out_face_reaches_training(rng, tmp_path, monkeypatch, method):
-    config, features = get_config(), load_features("pixels")
+    config, features = configure(KEYS, {}), load_features("pixels")
     config.update(curve=False, method=method)
     study, fits = Study(prepare_faces(list_faces("demo")[::10], features.crop), features, config), []
     fit = study.fit

@@ -51,6 +51,15 @@ def test_a_face_embeds_alike_in_any_batch_and_any_form(model, orl):
         )
 
 
+def test_crops_from_0_to_1_embed_as_those_to_255(model, rng):
+    crops = rng.integers(256, size=(2, model.crop.height, model.crop.width, 3), dtype=np.uint8)
+    expected = model.embed_crops(crops)
+    for embeddings in (model.embed_crops(crops / 255), model.apply(model.variables, crops / 255)):
+        np.testing.assert_allclose(embeddings, expected, atol=1e-4 * np.abs(expected).max())
+    with pytest.raises(facejax.FacejaxError, match="expected 0 to 1 or 0 to 255"):
+        model.embed_crops(crops / 127.5 - 1)
+
+
 def test_apply_is_pure(model, rng):
     faces = rng.uniform(0, 255, (2, model.crop.height, model.crop.width, 3)).astype(np.float32)
     gradient = jax.jit(jax.grad(lambda faces: model.apply(model.variables, faces)[0, 0]))(faces)

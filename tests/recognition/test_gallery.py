@@ -1,8 +1,10 @@
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from subprocess import PIPE
 
 import numpy as np
 import pytest
@@ -108,3 +110,49 @@ def test_calibrating_keeps_the_gallery_usable(gallery, orl, tmp_path):
     own = facejax.calibrate(tmp_path / "people", aligned=True)
     assert own.threshold != gallery.model.threshold
     assert Gallery(tmp_path / "g.db", own).identify(orl / "s5" / "5.pgm", aligned=True)[0].name == "Ada"
+
+
+def test_one_person_in_any_spelling(gallery, rng, orl):
+    stored = vectors(rng, 3)
+    gallery.add_embeddings(["Ada Lovelace", "Bo", "ada_lovelace"], stored)
+    assert gallery.enroll(orl / "s1" / "1.pgm", "ADA  LOVELACE", aligned=True).added == 1
+    assert gallery.enroll(orl / "s1" / "1.pgm", "ada lovelace", aligned=True).already == 1
+    assert gallery.people() == {"Ada Lovelace": 3, "Bo": 1}
+    assert gallery.search(stored[2:])[0].name == "Ada Lovelace"
+    assert gallery.forget("Ada_lovelace") == 3
+    assert gallery.people() == {"Bo": 1}
+
+
+def test_one_embedding_under_two_names_is_refused_and_nothing_is_added(gallery, rng):
+    stored = vectors(rng, 3)
+    gallery.add_embeddings(["Ada"], stored[:1])
+    for names, rows in ((["Bo", "Cy"], [1, 1]), (["Bo", "Cy"], [2, 0])):
+        with pytest.raises(FacejaxError, match=r"both (Bo|Ada) and Cy"):
+            gallery.add_embeddings(names, stored[rows])
+    with pytest.raises(FacejaxError, match="a name for each"):
+        gallery.add_embeddings("Bo", stored[1:])
+    assert gallery.people() == {"Ada": 1}
+
+
+def test_a_gallery_cut_short_is_refused_and_never_says_unknown(gallery, rng, orl, tmp_path):
+    gallery.add_embeddings(list("abcdefghij"), vectors(rng, 10))
+    whole = (tmp_path / "g.db").read_bytes()
+    for length in (0, 1, 100, len(whole) // 2):
+        (tmp_path / "g.db").write_bytes(whole[:length])
+        for opened in (gallery, Gallery(tmp_path / "g.db")):
+            for ask in (opened.people, lambda one=opened: one.identify(orl / "s1" / "1.pgm", aligned=True)):
+                with pytest.raises(FacejaxError, match=r"g\.db"):
+                    ask()
+
+
+def test_a_locked_gallery_says_that_it_waits_and_ctrl_c_ends_that(gallery, rng, tmp_path):
+    gallery.add_embeddings(["Ada"], vectors(rng, 1))
+    script = "import signal, facejax.cli.main as m; signal.signal(2, signal.default_int_handler); m.run()"
+    command = [sys.executable, "-c", script, "people", tmp_path / "g.db"]
+    with closing(sqlite3.connect(tmp_path / "g.db", isolation_level=None)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        stopped, patient = (subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True) for _ in range(2))
+        assert all("Waiting for another process" in one.stderr.readline() for one in (stopped, patient))
+        stopped.send_signal(signal.SIGINT)
+        assert (stopped.communicate(timeout=30)[1], stopped.returncode) == ("Interrupted.\n", 130)
+    assert patient.communicate(timeout=30)[0].split() == ["1", "Ada"]

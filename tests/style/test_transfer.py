@@ -2,6 +2,7 @@ import json
 import signal
 from functools import partial
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -119,3 +120,30 @@ def test_the_experiment_needs_no_images(python, narrow_vgg, tmp_path):
     )
     assert json.loads((tmp_path / "results.json").read_text())["steps"] == 20
     assert (tmp_path / "report.html").read_text().count("data:image/png") == 4
+
+
+def test_the_start_image_is_never_the_output(command, tmp_path, capsys):
+    Image.fromarray(STYLE).save("out.png")
+    assert command("--init=out.png") == 2
+    assert "destroy an input" in capsys.readouterr().err
+    assert np.array_equal(Image.open("out.png"), STYLE)
+
+
+def test_the_users_files_beside_the_output_are_kept(command, tmp_path):
+    mine = [tmp_path / name for name in ("out.png.resume/cv.txt", "out.png.resume/7/a.jpg", "out-step10.png")]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    assert command("--save-every=10", "--tolerance=0") == 0
+    assert [path.read_text() for path in mine] == ["mine"] * 3
+    assert sorted(path.name for path in (tmp_path / "out.png.resume").iterdir()) == ["7", "cv.txt"]
+    assert Image.open("out-step10-2.png").size == (41, 48)
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU has memory of its own")
+def test_a_picture_that_will_not_fit_is_refused_with_a_size_that_will(command, capsys, monkeypatch):
+    monkeypatch.setattr("facejax.style.memory.free_memory", lambda: 2_000_000)
+    assert command("--size=4096") == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "GB of memory" in line
+    assert command(f"--size={line.split()[-1]}", "--steps=1", "--scales=1") == 0

@@ -5,6 +5,7 @@ from dataclasses import replace
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -47,6 +48,15 @@ def test_muon_steps_each_kernel_along_its_own_singular_vectors(rng):
         u, _, v = np.linalg.svd(gradient.reshape(6, -1), full_matrices=False)
         # Five Newton–Schulz steps leave singular values within about 0.3 of 1.
         np.testing.assert_allclose(u.T @ change.reshape(6, -1) @ v.T / (0.2 * 6), -np.eye(6), rtol=0.35, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 4, 6), (36, 6)])
+def test_muon_takes_flax_kernels_with_their_outputs_last(rng, shape):
+    gradients = {"Conv_0": {"kernel": jnp.array(rng.normal(size=shape) * np.geomspace(1, 8, 6))}}
+    optimiser = muon(1.0, steps=1)
+    change = optimiser.update(gradients, optimiser.init(gradients), gradients)[0]["Conv_0"]["kernel"]
+    u, _, v = np.linalg.svd(gradients["Conv_0"]["kernel"].reshape(-1, 6), full_matrices=False)
+    np.testing.assert_allclose(u.T @ change.reshape(-1, 6) @ v.T / (0.2 * 6), -np.eye(6), rtol=0.35, atol=1e-3)
 
 
 def test_lookalikes_are_the_nearest_others(finished_run, demo_faces, rng, monkeypatch):

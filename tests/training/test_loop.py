@@ -3,9 +3,10 @@ from dataclasses import replace
 import jax.numpy as jnp
 import numpy as np
 import optax
+import orbax.checkpoint as ocp
 import pytest
 
-from facejax import TrainingError
+from facejax import FacejaxError, TrainingError
 from facejax.io import checkpoints
 from facejax.training.loop import read_history, train
 from facejax.training.update import Task
@@ -47,5 +48,32 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_good_state(tmp_path):
 
     with pytest.raises(TrainingError, match="not finite at step 8"):
         train(replace(TASK, objective=explodes), START, {}, tmp_path, seed=0)
-    kept = train(replace(TASK, steps=7), START, {}, tmp_path, seed=0)
-    assert kept.params["w"] == pytest.approx(-0.7, abs=1e-4)
+    stored = ocp.StandardCheckpointer().restore(tmp_path / "7" / "arrays")
+    assert stored[0]["params"]["w"] == pytest.approx(-0.7, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("difference", "changes"),
+    [
+        ("loss", {"objective": lambda params, *rest: objective({"w": params["w"] + 1}, *rest)}),
+        ("optimiser", {"optimizer": optax.adam(0.2)}),
+        ("data", {"batch": lambda rng, plan: {"target": rng.normal(5, 1, 4)}}),
+        ("steps", {"steps": 30}),
+        ("settings", {"settings": "other"}),
+        ("seed", {"seed": 1}),
+        ("start", {"params": {"w": np.float32(1)}}),
+    ],
+)
+def test_another_tasks_folder_is_refused(tmp_path, difference, changes):
+    first = train(TASK, START, {}, tmp_path, seed=0)
+    params, seed = changes.pop("params", START), changes.pop("seed", 0)
+    with pytest.raises(FacejaxError, match=f"another task, which differs in: .*{difference}"):
+        train(replace(TASK, **changes), params, {}, tmp_path, seed)
+    assert train(TASK, START, {}, tmp_path, seed=0).params == first.params
+
+
+def test_a_log_of_the_users_own_is_kept(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text('{"epoch": 1}')
+    with pytest.raises(FacejaxError, match="not from facejax"):
+        train(TASK, START, {}, tmp_path, seed=0)
+    assert (tmp_path / "metrics.jsonl").read_text() == '{"epoch": 1}'

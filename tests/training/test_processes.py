@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from facejax.io.checkpoints import saved_steps
+from facejax.training.devices import listening_address
 from facejax.training.loop import read_history
 
 # The processes exchange gradients at the address of the machine's name.
@@ -62,7 +63,7 @@ def finish(process, status):
     return errors
 
 
-@pytest.mark.parametrize("name", ["deepid", "triplet"])
+@pytest.mark.parametrize("name", [pytest.param("deepid", marks=pytest.mark.slow), "triplet"])
 def test_two_processes_match_one_also_after_a_kill(name, start, python, tmp_path):
     python(*command(name, tmp_path / "alone"), JAX_PLATFORMS="cpu")
     stage, (first, second) = tmp_path / "first" / "checkpoints" / STAGE[name], start(name)
@@ -94,3 +95,17 @@ def test_two_processes_match_one_also_after_a_kill(name, start, python, tmp_path
 def test_processes_with_different_settings_are_refused(start):
     for process in start("triplet", "--config.train.margin=0.5"):
         assert "differ in their settings or data" in finish(process, 2)
+
+
+@pytest.mark.parametrize(
+    ("host", "resolved", "listening"),
+    [
+        ("node0", "127.0.1.1", "[::]"),
+        ("node0", "192.0.2.7", "node0"),
+        ("localhost", "127.0.0.1", "localhost"),
+        ("127.0.0.1", "127.0.0.1", "127.0.0.1"),
+    ],
+)
+def test_the_coordinator_listens_where_others_can_reach_it(monkeypatch, host, resolved, listening):
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: [(socket.AF_INET, 0, 0, "", (resolved, 0))])
+    assert listening_address(f"{host}:7000") == f"{listening}:7000"

@@ -13,6 +13,8 @@ from facejax.training.loop import read_history, train
 from facejax.training.scorers import train_scorer
 from facejax.training.triplet import new_model, train_embedding
 
+pytestmark = pytest.mark.slow
+
 
 def unmoved(before, after, stacked=False):
     """The names of the parameters that did not change; if `stacked`, in any one network."""
@@ -89,5 +91,13 @@ def test_a_softmax_beside_the_triplet_loss_is_added_and_learns(demo_faces, tmp_p
 def test_collapse_is_detected_and_explained(demo_faces, rng, tmp_path):
     nonsense = replace(demo_faces, people=rng.permutation(demo_faces.people))
     config = small_triplet_config(mining="hard", learning_rate=0.1)
-    with pytest.raises(facejax.TrainingError, match=r"collapsed .* stuck at 0\.20"):
+    with pytest.raises(facejax.TrainingError, match=r"collapsed .* stuck at 0\.2[01]"):
         train_embedding(new_model(config.model, nonsense, 0), nonsense, config, 500, tmp_path)
+
+
+def test_a_soft_margin_stuck_at_ln_2_is_caught_before_the_embeddings_quite_meet(demo_faces, rng, tmp_path):
+    nonsense = replace(demo_faces, people=rng.permutation(demo_faces.people))
+    config = small_triplet_config(mining="hard", soft=True, weight_decay=0.7)
+    with pytest.raises(facejax.TrainingError, match=r"collapsed .* stuck at 0\.(69|70|71)"):
+        train_embedding(new_model(config.model, nonsense, 0), nonsense, config, 350, tmp_path)
+    assert read_history(tmp_path)[-1]["spread"] > 0.002

@@ -5,22 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from facejax.data.photos import digest
+from facejax.detection.photo import digest
 from facejax.errors import FacejaxError
 from facejax.io.downloads import sha256
 from facejax.preference.choices import read_choices, read_ratings
 from facejax.preference.faces import list_faces, prepare_faces
 from facejax.preference.features import default_features, load_features
-from facejax.preference.fitting import METHODS
 from facejax.preference.study import Study, Taste, rater_taste, simulated_taste
-from facejax.training.run import Run
+from facejax.runs.folder import Run
 
 
 def load_study(run: Run) -> tuple[Study, dict[int, Taste]]:
     """The tastes are by rater or, for one person, by the number of the draw of held-out faces."""
     config = run.config
-    if config.method not in (*METHODS, "siamese"):
-        raise FacejaxError(f"the method is {', '.join(METHODS)} or siamese, not {config.method!r}")
     if (config.choices and config.ratings) or not (config.choices or config.ratings or config.data == "demo"):
         raise FacejaxError("give either --config.choices, as `facejax rate` writes them, or --config.ratings")
     photos = list_faces(config.data)

@@ -1,0 +1,141 @@
+"""The one way from images to aligned faces. Recognition, evaluation and training all read through it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from jaxtyping import UInt8
+
+from facejax.detection.align import Crop, align, moved, resize, resized_landmarks, similarity
+from facejax.detection.photo import Photo, digest, eye_file, read_eyes
+from facejax.detection.yunet import Face, shared_detector
+from facejax.errors import PhotoError
+from facejax.io.images import ImageLike, Pixels, describe, path_of, read_image
+from facejax.io.parallel import map_photos
+
+Detector = Callable[[Pixels], Sequence[Face]]
+Choice = Callable[[Sequence[Face], tuple[int, ...]], Face | None]
+
+SIGNATURE_SIDE = 16
+_THUMBNAIL = 128
+_FILLS_FRAME = 0.6  # A face's box spans over 0.7 of an ORL or ArcFace crop, and under 0.55 of an LFW photograph.
+
+
+@dataclass(frozen=True, eq=False)
+class AlignedPhoto:
+    """What one photograph shows. Without a face, `faces` and `crops` are empty."""
+
+    name: str  # For messages.
+    path: Path | None
+    count: int  # Faces found, which may be more than were chosen.
+    faces: list[Face]
+    crops: UInt8[np.ndarray, "faces height width 3"]
+    whole: Pixels | None  # Without a face, the whole image at the crop's size, for work that may drop nothing.
+    digest: bytes  # Of its pixels.
+    signature: UInt8[np.ndarray, "16 16"]  # A tiny grey version, which a resized or recompressed copy shares.
+
+
+def align_photos(
+    images: Iterable[ImageLike | Photo],
+    crop: Crop,
+    *,
+    aligned: bool = False,
+    detector: Detector | None = None,
+    choose: Choice | None = None,
+) -> Iterator[AlignedPhoto | PhotoError]:
+    """Read each image, find its faces and cut them out, on all cores.
+
+    Args:
+        images: Any iterable, even an endless one. It is read a little ahead.
+        crop: Where the landmarks belong in the result.
+        aligned: The images are crops of that kind already.
+        detector: Gives the faces in an RGB array. The default is YuNet.
+        choose: Picks one of several faces, or None, given the image's shape. By default all are kept.
+
+    Yields:
+        A result for each image, in order. One that cannot be read yields its error and stops nothing.
+    """
+
+    def detect(image: Pixels) -> Sequence[Face]:
+        return (detector or shared_detector())(image)  # The weights are loaded only if an image needs them.
+
+    def align_photo(numbered: tuple[int, ImageLike | Photo]) -> AlignedPhoto:
+        photo = _as_photo(*numbered)
+        name = str(photo.path or photo.name)
+        image = read_image(photo.content(), name)
+        found = None if aligned else _find_faces(image, photo, crop, detect)
+        if found is None:
+            found = faces = [_whole_image_as_face(image, crop)]
+            crops = [resize(image, crop.height, crop.width)]
+        else:
+            faces = _chosen(found, image.shape, choose)
+            crops = [align(image, face.landmarks, crop) for face in faces]
+        return AlignedPhoto(
+            name=name,
+            path=photo.path,
+            count=len(found),
+            faces=faces,
+            crops=np.array(crops, np.uint8).reshape(-1, crop.height, crop.width, 3),
+            whole=None if faces else resize(image, crop.height, crop.width),
+            digest=digest(image),
+            signature=signature(crops[0] if photo.face else image),  # A list may name several faces in one image.
+        )
+
+    return map_photos(align_photo, enumerate(images, 1))
+
+
+def is_thumbnail(image: Pixels) -> bool:
+    """Whether it is as small as ready-made crops usually are."""
+    return max(image.shape) <= _THUMBNAIL
+
+
+def shows_whole_scene(image: Pixels, faces: Sequence[Face]) -> bool:
+    """Whether the image has faces, and all are too small for it to be a crop of one."""
+    spans = [np.max((face.box[2:] - face.box[:2]) / image.shape[1::-1]) for face in faces]
+    return bool(spans) and max(spans) < _FILLS_FRAME
+
+
+def signature(image: Pixels) -> UInt8[np.ndarray, "16 16"]:
+    """The mean brightness in each cell of a 16 × 16 grid."""
+    step = max(1, min(image.shape[:2]) // 512)  # A sample of a large image has the same means.
+    grey = cv2.cvtColor(image[::step, ::step], cv2.COLOR_RGB2GRAY)
+    return cv2.resize(grey, (SIGNATURE_SIDE, SIGNATURE_SIDE), interpolation=cv2.INTER_AREA)
+
+
+def _as_photo(position: int, image: ImageLike | Photo) -> Photo:
+    if isinstance(image, Photo):
+        return image
+    return Photo(describe(image, position), "", lambda: image, path_of(image))
+
+
+def _find_faces(image: Pixels, photo: Photo, crop: Crop, detect: Detector) -> list[Face] | None:
+    """The faces, or None if the image is a ready-made crop."""
+    if crop.precut and photo.precut:
+        return None
+    if crop.by_eyes and (eyes := eye_file(photo.path)):
+        return [_face_from_eyes(image, read_eyes(eyes, image.shape), crop)]
+    faces = [photo.face] if photo.face else list(detect(image))
+    if crop.precut and is_thumbnail(image) and not shows_whole_scene(image, faces):
+        return None
+    return faces
+
+
+def _chosen(faces: list[Face], shape: tuple[int, ...], choose: Choice | None) -> list[Face]:
+    if not faces or choose is None:
+        return faces
+    face = choose(faces, shape)
+    return [face] if face else []
+
+
+def _whole_image_as_face(image: Pixels, crop: Crop) -> Face:
+    height, width = image.shape[:2]
+    return Face(np.array([0.0, 0.0, width, height]), resized_landmarks(crop, height, width), 1.0)
+
+
+def _face_from_eyes(image: Pixels, eyes: np.ndarray, crop: Crop) -> Face:
+    """The nose and the mouth are put where the crop has them."""
+    template = np.array(crop.landmarks)
+    nose_and_mouth = moved(template[2:], similarity(template[:2], eyes))
+    return Face(_whole_image_as_face(image, crop).box, np.concatenate([eyes, nose_and_mouth]), 1.0)

@@ -1,0 +1,63 @@
+"""The faces that a run's config names."""
+
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from facejax.data.deepid_files import with_detections
+from facejax.data.faceset import FaceSet, prepare
+from facejax.data.photos import Source
+from facejax.data.sources import open_source
+from facejax.data.splits import Split, pair_list, split_people
+from facejax.detection.align import Crop, head_crop
+from facejax.errors import FacejaxError
+from facejax.progress import note
+from facejax.runs.folder import Run
+
+
+def open_sources(config: ConfigDict) -> tuple[Source, Source | None]:
+    """The data, and any other data to evaluate on."""
+    source = open_source(config.data)
+    return source, open_source(config.eval_data, pairs_given=bool(config.pairs)) if config.eval_data else None
+
+
+def configured_crop(config: ConfigDict, precut: bool, by_eyes: bool = False) -> Crop:
+    """The crop of the config's size and zoom."""
+    if len(config.crop) != 2:
+        raise FacejaxError("crop is a height and a width")
+    return head_crop(*config.crop, by_eyes=by_eyes, precut=precut, zoom=config.zoom)
+
+
+def load_split(
+    run: Run, crop: Crop | None = None, sources: tuple[Source, Source | None] | None = None, **facts: Any
+) -> Split:
+    """Prepare and divide the data that the run's config names, and tie the run to it and to any other `facts`.
+
+    Without a `crop`, the config's is framed to suit the photographs.
+    """
+    config = run.config
+    source, other = sources or open_sources(config)
+    pairs_file, reserved = pair_list(other or source, config.pairs)
+    crop = crop or configured_crop(config, config.aligned or source.is_precut())
+    faces = prepare_source(source, crop, config.aligned, config.detections)
+    split = split_people(
+        faces,
+        test_share=config.test_share,
+        validation_share=config.validation_share,
+        seed=config.seed,
+        evaluation=prepare_source(other, crop, config.aligned and not other.views, "") if other else None,
+        pairs_file=pairs_file,
+        reserved=reserved,
+        keep_copies=run.format == 1,  # Its checkpoints belong to the split that it began with.
+    )
+    run.depends_on(data=faces.fingerprint, eval_data=split.test.fingerprint, pairs=split.fingerprint(), **facts)
+    sizes = (f"{name}: {n['photographs']} photographs of {n['people']} people" for name, n in split.summary().items())
+    note("; ".join(sizes))
+    return split
+
+
+def prepare_source(source: Source, crop: Crop, aligned: bool, detections: str) -> FaceSet:
+    """Align a set, by a file of `detections` if one is named, and report the photographs without a face."""
+    photos = with_detections(source.photos, Path(detections)) if detections else source.photos
+    return prepare(photos, crop, aligned).report_faceless()
