@@ -14,7 +14,7 @@ from benchmarks.timing import compare
 from experiments.deepid import get_config
 from facejax.detection.align import head_crop
 from facejax.losses import identity_loss
-from facejax.training.deepid import build_network, identity_task, initial_state
+from facejax.runs.deepid import patch_task
 
 PEOPLE, BATCH = 1000, 64
 
@@ -88,9 +88,11 @@ def check_agreement(network, params, extras, theirs, labels):
 
 def main():
     config, faces = get_config(), random_faces(PEOPLE, 2, head_crop(80, 64))
-    network = build_network(config.model, faces)
-    params, extras = initial_state(network, faces, config.train, 0)
-    (ours, batch), peers = our_step(identity_task(network, faces, config.train, 1000), params, extras), {}
+    job = patch_task(faces, config, 1000)
+    network = job.model.network
+    params, extras = job.start(seed=0)
+    ours, batch = our_step(job.task(), params, extras)
+    peers = {}
     for name, way in WAYS.items():
         networks, peers[name] = torch_step(params, network.boxes, batch, *way)
         check_agreement(network, params, extras, networks[0], batch["labels"])

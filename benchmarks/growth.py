@@ -66,6 +66,7 @@ def run(job, folder):
     shutil.rmtree(folder / "out", ignore_errors=True)
     (folder / "out" / "home").mkdir(parents=True)
     for kept in ("models", "compiled"):
+        home(kept).mkdir(parents=True, exist_ok=True)
         (folder / "out" / "home" / kept).symlink_to(home(kept))
     words = shlex.split(f"{job} --workdir out/run" if job.startswith("experiments") else f"facejax {job}")
     # GNU time, since a child's own peak memory would start from this process's.

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import torch
 
-from facejax.data.faceset import FaceSet
+from facejax import face_set
 from facejax.training.devices import Devices
 from facejax.training.update import State
 
@@ -33,7 +33,7 @@ def finish():
 def random_faces(people, each, crop):
     rows = np.arange(people * each)
     pixels = np.random.default_rng(0).integers(256, size=(len(rows), crop.height, crop.width, 3), dtype=np.uint8)
-    return FaceSet(pixels, rows, rows.astype(str), (rows // each).astype(str), rows >= 0, crop, "random")
+    return face_set(pixels, rows // each, crop=crop, aligned=True)
 
 
 def our_step(task, params, extras):

@@ -19,7 +19,7 @@ from safetensors.torch import load_file
 
 import facejax
 from benchmarks.timing import report
-from facejax.io.vgg_weights import timm_file
+from facejax.interop.timm import timm_file
 from facejax.models.vgg import BLOCKS, VGG, layer_names
 from facejax.style.objective import load_network
 from facejax.style.settings import Settings

@@ -15,7 +15,7 @@ from benchmarks.timing import compare
 from experiments.triplet import get_config
 from facejax.detection.align import head_crop
 from facejax.losses import triplet_loss
-from facejax.training.triplet import embedding_task, new_model
+from facejax.runs.triplet import model_from, triplet_task
 
 
 def torch_network(params):
@@ -60,8 +60,10 @@ def race(people, photographs):
     config = get_config()
     config.train.update(people=people, photographs=photographs, mining="all", warm_start=0.0)
     faces = random_faces(200, photographs, head_crop(*config.crop))
-    model = new_model(config.model, faces, 0)
-    (ours, batch), variables = our_step(*embedding_task(model, faces, config, 1000)), model.variables["network"]
+    model = model_from(config, faces)
+    job = triplet_task(model, faces, config, 1000)
+    ours, batch = our_step(job.task(), *job.start(seed=0))
+    variables = model.variables["network"]
     with jax.default_matmul_precision("highest"):
         embeddings, _ = model.network.apply(variables, np.float32(batch["faces"]), True, mutable="batch_stats")
     peers = {}

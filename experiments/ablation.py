@@ -7,20 +7,18 @@ It takes every setting of `experiments.deepid`. docs/results.md has the table.
 
 from copy import deepcopy
 
-from ml_collections import ConfigDict
-
 from experiments import deepid
 from facejax.cli.experiment import main
 from facejax.data.pairs import draw_pairs
 from facejax.data.splits import held_out
+from facejax.evaluation.protocols import score_pairs
 from facejax.models.scorers import Verifier
 from facejax.recognition.embedder import Embedder
-from facejax.recognition.evaluation import score_pairs
 from facejax.reports.page import write_table
 from facejax.runs.config import without
 from facejax.runs.data import load_split
+from facejax.runs.deepid import check_settings, train_patch_networks
 from facejax.runs.folder import Run
-from facejax.training.deepid import train_patch_networks
 from facejax.training.scorers import train_scorer
 
 KEYS = without(deepid.KEYS, "scorer", "joint_bayesian")
@@ -47,9 +45,12 @@ CHANGES: dict[str, dict[str, object]] = {
 
 
 def recipe(run: Run) -> str:
+    """Train the network once for each change, and tabulate the accuracies."""
+    check_settings(run.config)
     split = load_split(run)
     kept = held_out(split.validation, 1 / 3, run.config.seed)
-    fit, check = split.validation[~kept], split.validation[kept]
+    fit = split.validation[~kept]
+    check = split.validation[kept]
     tests = {"test": (split.test, split.pairs), "validation": (check, draw_pairs(check.people, run.config.seed))}
     models: dict[str, Embedder] = {}
     for number, (name, change) in enumerate(CHANGES.items()):
@@ -59,10 +60,11 @@ def recipe(run: Run) -> str:
             split.train.photographed(2), config, config.train.steps, run.stage(str(number))
         )
     for name, rate in (("frozen", 0.0), ("fine-tuned", run.config.verifier.network_learning_rate)):
-        settings = ConfigDict({**run.config.verifier, "network_learning_rate": rate})
-        verifier, folder = Verifier(len(run.config.model.patches)), run.stage(name)
+        settings = {**run.config.verifier, "network_learning_rate": rate}
+        verifier = Verifier(len(run.config.model.patches))
+        folder = run.stage(name)
         models[f"verifier, {name}"] = train_scorer(
-            models["unchanged"], verifier, fit, settings, folder, run.config.seed
+            models["unchanged"], verifier, fit, **settings, folder=folder, seed=run.config.seed
         )
 
     rows = {

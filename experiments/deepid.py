@@ -3,7 +3,7 @@
     python -m experiments.deepid                                    the demo faces
     python -m experiments.deepid --config.data=lfw                  LFW View 1
     python -m experiments.deepid --config.data=photos               a folder with a subfolder for each person
-    python -m experiments.deepid --preset celeba --config.data=CELEBA       97.10% on LFW View 2; an hour on one core
+    python -m experiments.deepid --preset celeba --config.data=CELEBA       N-pair loss: 97.10% on LFW, in an hour
 
 The same command resumes an interrupted run. docs/results.md has the other run times and accuracies.
 """
@@ -12,15 +12,17 @@ from ml_collections import ConfigDict
 
 from facejax.cli.experiment import main
 from facejax.errors import FacejaxError
+from facejax.evaluation.metrics import patch_accuracies
+from facejax.evaluation.scorers import Evaluator, summary
 from facejax.models.joint_bayesian import fit_joint_bayesian
 from facejax.models.scorers import Verifier
+from facejax.ops.patches import PATCH_NAMES
 from facejax.reports.deepid import write_report
 from facejax.runs.config import CELEBA, DATA_KEYS, Key, configure, crop_key, optimiser_keys
 from facejax.runs.data import load_split
+from facejax.runs.deepid import check_settings, train_patch_networks
 from facejax.runs.folder import Run
-from facejax.training.assessment import Bench, summary
-from facejax.training.deepid import check_settings, patch_accuracies, train_patch_networks
-from facejax.training.devices import is_first_process
+from facejax.training.processes import is_first_process
 from facejax.training.scorers import train_scorer
 
 _SUPERVISED = {"model.features": 512, "model.supervise": True, "train.similarity_weight": 0.05}
@@ -71,7 +73,7 @@ KEYS = {
     "train.steps": Key(0, "0 means as many as show each photograph 30 times, and at least 100"),
     "train.batch_size": Key(64, "faces in a step", least=2),
     **optimiser_keys(learning_rate=0.01, weight_decay=0.5, augmentation=1.0),
-    "train.loss": Key("softmax", "a softmax over the people, or over the batch's faces", choices=("softmax", "npair")),
+    "train.loss": Key("softmax", "softmax, over the people; npair, over the batch's faces; or a plugin's loss"),
     "train.npair_scale": Key(6.0, "for npair: what squared distances are multiplied by"),
     "train.scale": Key(24.0, "what the softmax multiplies cosines by; 0 gives the paper's plain softmax"),
     "train.margin": Key(0.25, "what the softmax takes off the true person's cosine"),
@@ -91,10 +93,11 @@ def get_config(preset: str = "default") -> ConfigDict:
 
 
 def recipe(run: Run) -> str:
+    """Train the patch networks, fit the scorers on other people, and test on yet others."""
     config = run.config
     if config.scorer == "verifier" and not config.verifier.steps:
         raise FacejaxError("the verifier can be the scorer only if it has any steps")
-    check_settings(config.train)
+    check_settings(config)
     split = load_split(run)
     faces = split.train.photographed(2)  # A person with one photograph teaches that photograph, not the person.
     steps = config.train.steps or max(100, 30 * len(faces) // config.train.batch_size)
@@ -102,20 +105,29 @@ def recipe(run: Run) -> str:
     if not is_first_process():
         return ""
 
-    bench = Bench(model, split, config.seed)
+    evaluator = Evaluator(model, split, config.seed)
     learned = {
         "joint_bayesian": model.with_scorer(
-            *fit_joint_bayesian(bench.fit_features, bench.fit.labels(), **config.joint_bayesian)
+            *fit_joint_bayesian(evaluator.fit_features, evaluator.fit.labels(), **config.joint_bayesian)
         )
     }
     if config.verifier.steps:
         verifier = Verifier(len(config.model.patches))
         learned["verifier"] = train_scorer(
-            model, verifier, bench.fit, config.verifier, run.stage("verifier"), config.seed, bench.fit_features
+            model,
+            verifier,
+            evaluator.fit,
+            **config.verifier,
+            embeddings=evaluator.fit_features,
+            folder=run.stage("verifier"),
+            seed=config.seed,
+            checkpoint_seconds=config.checkpoint_seconds,
         )
 
-    assessment = bench.assess(learned, config.scorer)
-    assessment.results.update(patch_accuracies(bench.test_features, split.pairs, config.model.patches))
+    assessment = evaluator.assess(learned, config.scorer)
+    assessment.results.update(
+        patch_accuracies(evaluator.test_features, split.pairs, [PATCH_NAMES[n] for n in config.model.patches])
+    )
     write_report(run, split, assessment)
     run.finish(assessment.model, assessment.results)
     return summary(assessment.results)

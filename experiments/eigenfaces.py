@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from facejax.cli.experiment import main
-from facejax.recognition.evaluation import score_gallery, score_pairs
+from facejax.evaluation.protocols import score_gallery, score_pairs
 from facejax.recognition.search import nearest
 from facejax.reports.eigenfaces import write_report
 from facejax.runs.config import CELEBA, DATA_KEYS, Key, crop_key
@@ -40,14 +40,17 @@ KEYS = {
 
 
 def recipe(run: Run) -> str:
+    """Fit the components, store a gallery, and identify the probes."""
     protocol = load_protocol(run)
-    gallery, probes = protocol.gallery, protocol.probes
+    gallery = protocol.gallery
+    probes = protocol.probes
     settings = {
         key: run.config[key] for key in ("energy", "components", "equalise", "mirror", "distance", "most_faces")
     }
     model, pca = fit_eigenfaces(protocol.train, **settings)
     model = model.calibrated(protocol.calibration)
-    stored, asked = model.embed_crops(gallery), model.embed_crops(probes)
+    stored = model.embed_crops(gallery)
+    asked = model.embed_crops(probes)
 
     people = np.r_[gallery.people, probes.people]
     ranks = score_gallery(model, np.r_[stored, asked], people, np.arange(len(people)) < len(gallery))

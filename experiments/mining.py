@@ -12,16 +12,18 @@ from ml_collections import ConfigDict
 from experiments import triplet
 from facejax.cli.experiment import main
 from facejax.errors import TrainingError
+from facejax.evaluation.protocols import score_pairs
 from facejax.models.scorers import Euclidean
-from facejax.recognition.evaluation import score_pairs
 from facejax.reports.triplet import write_comparison
 from facejax.runs.config import without
 from facejax.runs.data import load_split
 from facejax.runs.folder import Run
+from facejax.runs.triplet import model_from, train_embedding
 from facejax.training.loop import read_history
-from facejax.training.triplet import check_settings, new_model, train_embedding
 
-KEYS = without(triplet.KEYS, "init", "scorer", "pair_head", "train.mining", "train.soft", "train.normalise")
+KEYS = without(
+    triplet.KEYS, "init", "scorer", "pair_head", "train.loss", "train.mining", "train.soft", "train.normalise"
+)
 PRESETS = {
     name: {**triplet.PRESETS[name], "train.steps": 800, "train.warm_start": 0.0} for name in ("default", "lfw", "large")
 }
@@ -41,19 +43,22 @@ STRATEGIES: dict[str, dict[str, object]] = {
 
 
 def recipe(run: Run) -> str:
-    split, rows = load_split(run), {}
+    """Train from the same start with each strategy, and tabulate the accuracies."""
+    split = load_split(run)
+    rows = {}
     faces = split.train.photographed(2)
-    start = new_model(run.config.model, faces, run.config.seed)
+    start = model_from(run.config, faces)
     for number, (name, choice) in enumerate(STRATEGIES.items()):
         config = ConfigDict(
             {
                 **run.config.to_dict(),
                 "init": "",
-                "train": {**run.config.train, "soft": False, "normalise": True, **choice},
+                "train": {**run.config.train, "loss": "", "soft": False, "normalise": True, **choice},
             }
         )
-        settings, folder, started = config.train, run.stage(f"{number}-{choice['mining']}"), time.monotonic()
-        check_settings(settings)
+        settings = config.train
+        folder = run.stage(f"{number}-{choice['mining']}")
+        started = time.monotonic()
         steps = settings.steps
         if settings.mining == "offline":  # It pays for its mining, at a third of a training pass for each face.
             mined = min(settings.offline_people, faces.count_people()) / settings.people / settings.offline_every

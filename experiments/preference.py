@@ -16,7 +16,8 @@ from facejax.preference.faces import list_faces, prepare_faces
 from facejax.preference.features import default_features
 from facejax.preference.fitting import METHODS
 from facejax.preference.ranker import save_ranker
-from facejax.preference.study import summarise
+from facejax.preference.siamese import SiameseSettings
+from facejax.preference.study import StudySettings, summarise
 from facejax.progress import track
 from facejax.reports.preference import write_report
 from facejax.runs.config import ALIGNED, SEED, Key
@@ -35,28 +36,33 @@ KEYS = {
     "ratings": Key("", "a table of many raters' scores, in place of choices"),
     "first_rater": Key(0, "the first row of ratings to use, from 0; the saved model is this rater's"),
     "raters": Key(60, "how many rows to use", least=1),
-    "pairs": Key(2000, "how many choices to derive from each rater's scores", least=5),
+    "pairs": Key(StudySettings.pairs, "how many choices to derive from each rater's scores", least=5),
     "prior": Key(True, "start each rater from the table's other raters"),
-    "active": Key(0, "above 0, compare this many chosen questions with twice as many random ones"),
+    "active": Key(StudySettings.active, "above 0, compare this many chosen questions with twice as many random ones"),
     "features": Key(
         "", "dlib-layers, fc6, fc7, pixels, dlib or a run's folder; empty is dlib-layers, or pixels for the demo"
     ),
     "weights": Key("", "for fc6 and fc7: VGG-Face's .mat, or a safetensors file; empty means ImageNet's"),
-    "method": Key("logistic", "the model", choices=(*METHODS, "siamese")),
-    "cost": Key(0.0, "C, the inverse of the regularisation; at 0 it is cross-validated over faces"),
-    "siamese.steps": Key(60, "steps of fine-tuning", least=1),
-    "siamese.batch_size": Key(8, "pairs in a step", least=1),
-    "siamese.hidden": Key(64, "units in the dense head", least=1),
-    "siamese.learning_rate": Key(1e-3, "the head's peak learning rate"),
-    "siamese.network_learning_rate": Key(3e-6, "the shared branches' peak learning rate"),
-    "siamese.augmentation": Key(0.3, "the strength of random changes of pose and light", most=10),
-    "test_share": Key(0.2, "the share of the faces to hold out", most=1),
-    "curve": Key(True, "also measure the accuracy after fewer choices"),
+    "method": Key(StudySettings.method, "the model", choices=(*METHODS, "siamese")),
+    "cost": Key(StudySettings.cost, "C, the inverse of the regularisation; at 0 it is cross-validated over faces"),
+    "siamese.steps": Key(SiameseSettings.steps, "steps of fine-tuning", least=1),
+    "siamese.batch_size": Key(SiameseSettings.batch_size, "pairs in a step", least=1),
+    "siamese.hidden": Key(SiameseSettings.hidden, "units in the dense head", least=1),
+    "siamese.learning_rate": Key(SiameseSettings.learning_rate, "the head's peak learning rate"),
+    "siamese.network_learning_rate": Key(
+        SiameseSettings.network_learning_rate, "the shared branches' peak learning rate"
+    ),
+    "siamese.augmentation": Key(
+        SiameseSettings.augmentation, "the strength of random changes of pose and light", most=10
+    ),
+    "test_share": Key(StudySettings.test_share, "the share of the faces to hold out", most=1),
+    "curve": Key(StudySettings.curve, "also measure the accuracy after fewer choices"),
     "seed": SEED,
 }
 
 
 def recipe(run: Run) -> str:
+    """Measure the model on held-out faces, then fit it to all of them and save it."""
     config = run.config
     study, tastes = load_study(run)
     results = summarise(
@@ -67,7 +73,8 @@ def recipe(run: Run) -> str:
     )
     results["simulated"] = not (config.choices or config.ratings)
 
-    taste, everyone = next(iter(tastes.values())), np.ones(len(study.faces), bool)
+    taste = next(iter(tastes.values()))
+    everyone = np.ones(len(study.faces), bool)
     ranker = study.fit(
         taste,
         taste.choices_among(everyone, config.pairs, np.random.default_rng(config.seed)),

@@ -34,8 +34,10 @@ KEYS = {
 
 
 def recipe(run: Run) -> str:
+    """Paint the content in the styles, and write the picture and its report."""
     settings = run.config.to_dict()
-    content, styles = settings.pop("content"), settings.pop("styles")
+    content = settings.pop("content")
+    styles = settings.pop("styles")
     check_output(run.folder / "result.png", [content, *as_list(styles), settings["init"]])
     content = read_image(content) if content else demo_content()
     styles = [read_image(style) for style in as_list(styles)] or [demo_style()]

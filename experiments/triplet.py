@@ -4,7 +4,7 @@
     python -m experiments.triplet --config.data=lfw                 LFW View 1
     python -m experiments.triplet --config.train.mining=hard        or all, semihard, hardest_positives, offline, random
     python -m experiments.triplet --preset finetune --config.data=photos     go on from dlib, or from --config.init=RUN
-    python -m experiments.triplet --preset celeba --config.data=CELEBA     96.98% on LFW View 2; 110 minutes on one core
+    python -m experiments.triplet --preset celeba --config.data=CELEBA     N-pair and CosFace: 96.98% on LFW, in 2 hours
 
 The same command resumes an interrupted run. docs/results.md has the other run times and accuracies.
 """
@@ -13,16 +13,16 @@ from ml_collections import ConfigDict
 
 from facejax.cli.experiment import main
 from facejax.errors import FacejaxError
+from facejax.evaluation.scorers import Evaluator, summary
 from facejax.models.scorers import Cosine, PairHead
 from facejax.recognition.store import load_model
 from facejax.reports.triplet import write_report
 from facejax.runs.config import CELEBA, DATA_KEYS, Key, configure, crop_key, optimiser_keys
 from facejax.runs.data import load_split
 from facejax.runs.folder import Run
-from facejax.training.assessment import Bench, summary
-from facejax.training.devices import is_first_process
+from facejax.runs.triplet import STRATEGIES, check_settings, model_from, train_embedding
+from facejax.training.processes import is_first_process
 from facejax.training.scorers import train_scorer
-from facejax.training.triplet import STRATEGIES, check_settings, new_model, train_embedding
 
 PRESETS: dict[str, dict[str, object]] = {
     "default": {},
@@ -71,6 +71,7 @@ KEYS = {
     "init": Key("", "a model to go on from, in place of crop and model: dlib, or a run's folder"),
     "scorer": Key("auto", "the scorer to save", choices=("auto", "cosine", "pair_head")),
     "crop": crop_key(60, 48),
+    "model.network": Key("", "a plugin's network, in place of the one that the other model keys describe", added=True),
     "model.size": Key((), "the height and width that the network sees; empty goes by the number of people", 1, 1024),
     "model.widths": Key((), "the channels of each stage; empty goes by the number of people", least=1),
     "model.depths": Key((), "residual blocks after each stage; empty means none", most=100),
@@ -79,6 +80,7 @@ KEYS = {
     "train.steps": Key(0, "0 means as many as show each photograph 60 times, and at least 300"),
     "train.people": Key(16, "P, the people in a batch", least=2),
     "train.photographs": Key(4, "K, the photographs of each", least=2),
+    "train.loss": Key("", "a registered loss, such as a plugin's, in place of the triplet loss", added=True),
     "train.mining": Key("semihard", "which triplets count", choices=STRATEGIES),
     "train.margin": Key(0.2, "by how much a negative should be farther than the positive"),
     "train.squared": Key(True, "use squared distances, as FaceNet does; Hermans et al. use plain ones"),
@@ -103,27 +105,36 @@ def get_config(preset: str = "default") -> ConfigDict:
 
 
 def recipe(run: Run) -> str:
+    """Train the embedding, fit the pair head on other people, and test on yet others."""
     config = run.config
-    check_settings(config.train)
+    check_settings(config)
     if config.scorer == "pair_head" and not config.pair_head.steps:
         raise FacejaxError("the pair head can be the scorer only if it has any steps")
     start = load_model(config.init).with_scorer(Cosine()) if config.init else None
     split = load_split(run, start.crop if start else None, init=start and start.fingerprint)
     faces = split.train.photographed(2)
-    model = start or new_model(config.model, faces, config.seed)
+    model = start or model_from(config, faces)
     steps = config.train.steps or max(300, 60 * len(faces) // (config.train.people * config.train.photographs))
     if config.train.learning_rate:  # At 0, only the pair head trains.
         model = train_embedding(model, faces, config, steps, run.stage("embedding"))
     if not is_first_process():
         return ""
 
-    bench, learned = Bench(model, split, config.seed), {}
+    evaluator = Evaluator(model, split, config.seed)
+    learned = {}
     if config.pair_head.steps:
         learned["pair_head"] = train_scorer(
-            model, PairHead(), bench.fit, config.pair_head, run.stage("pair_head"), config.seed, bench.fit_features
+            model,
+            PairHead(),
+            evaluator.fit,
+            **config.pair_head,
+            embeddings=evaluator.fit_features,
+            folder=run.stage("pair_head"),
+            seed=config.seed,
+            checkpoint_seconds=config.checkpoint_seconds,
         )
-    assessment = bench.assess(learned, config.scorer)
-    write_report(run, bench, assessment)
+    assessment = evaluator.assess(learned, config.scorer)
+    write_report(run, evaluator, assessment)
     run.finish(assessment.model, assessment.results)
     return summary(assessment.results)
 

@@ -15,7 +15,9 @@ from typing import Any
 from facejax.errors import FacejaxError
 from facejax.home import cache_folder
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
+_M_ARENA_MAX = -8
 _jax_process: int | None = None  # The process in which facejax first used JAX.
 
 

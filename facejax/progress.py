@@ -55,7 +55,8 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, s
         *columns, console=console, transient=True, disable=hidden, redirect_stdout=sys.stdout.isatty()
     ) as bar:
         task = bar.add_task(title, total=total, completed=done, status="")
-        printed, first = time.monotonic(), None
+        printed = time.monotonic()
+        first = None
 
         def update(count: int, status: str) -> None:
             nonlocal printed, first

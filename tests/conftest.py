@@ -26,7 +26,7 @@ from facejax.data.faceset import prepare
 from facejax.detection.align import head_crop
 from facejax.detection.yunet import YUNET
 from facejax.home import home
-from facejax.io.dlib_weights import DLIB_RESNET
+from facejax.interop.dlib import DLIB_RESNET
 from facejax.io.images import read_image
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)

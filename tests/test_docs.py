@@ -17,7 +17,7 @@ import facejax
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOT_RUN = ("pip ", ".ci/", "python -m benchmarks", "#SBATCH", "first=", "srun ")  # Those are CI itself, or need more.
 SHORTER = {
     "experiments.deepid": "--config.model.patches=1 --config.train.steps=10 --config.verifier.steps=0",
@@ -83,7 +83,8 @@ def test_links_lead_somewhere():
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
             target = page.parent / path if path else page
             assert target.exists(), (page, path)
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text(encoding="utf-8").lower()
+            text = target.read_text(encoding="utf-8").lower() if anchor else ""
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.replace("-", " ")
 
 
 def test_every_public_name_exists():

@@ -7,14 +7,15 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from facejax.cli.guard import Parser, guarded, reader
+from facejax.cli.guard import Parser, add_plugin_option, guarded, reader
 from facejax.data.sources import downloads_for
 from facejax.io.downloads import needing
 from facejax.process import speed_up
 from facejax.progress import printable
+from facejax.registry import load_plugin
 from facejax.runs.config import Keys, configure, flatten
 from facejax.runs.folder import Run, default_folder, open_run
-from facejax.training import devices
+from facejax.training import processes
 
 Presets = Mapping[str, Mapping[str, Any]]
 
@@ -37,18 +38,20 @@ def main(
 
     def work() -> int:
         speed_up()
+        for plugin in arguments.plugin:
+            load_plugin(plugin)
         config = _config_from(arguments, keys, presets)
         folder = arguments.workdir or default_folder(name, config, keys)
         if distributed and (arguments.coordinator or arguments.processes or arguments.process):
-            devices.join(arguments.coordinator or "", arguments.processes, arguments.process)
+            processes.join(arguments.coordinator or "", arguments.processes, arguments.process)
         downloads = downloads_for(config.get("data"), config.get("eval_data"))
         with needing(*downloads), open_run(folder, config, keys, other_outputs) as run:
             if summary := recipe(run):
                 print(f"{summary}\nReport: {printable(folder / 'report.html')}")
-        devices.wait_for_others()
+        processes.wait_for_others()
         return 0
 
-    devices.exit_process(guarded(work))
+    processes.exit_process(guarded(work))
 
 
 def build_parser(name: str, description: str | None, keys: Keys, presets: Presets, distributed: bool) -> Parser:
@@ -62,6 +65,7 @@ def build_parser(name: str, description: str | None, keys: Keys, presets: Preset
     )
     parser.add_argument("--workdir", type=Path, help=f"the run's folder (default: runs/{name}-HASH, by its settings)")
     parser.add_argument("--preset", "--config", choices=list(presets), default="default", help="settings to start from")
+    add_plugin_option(parser)
     if distributed:
         parser.add_argument("--coordinator", metavar="HOST:PORT", help="to train on several machines: the first one")
         parser.add_argument("--processes", type=int, metavar="N", help="how many take part (default: ask Slurm)")

@@ -21,25 +21,42 @@ from facejax.recognition.photos import EmbeddedPhoto, embed_photos, with_face
 
 
 def embed(arguments: Namespace) -> int:
+    """Write each photograph's subject, or every face, to a `.npz` file."""
     if arguments.output.suffix.lower() != ".npz":
         raise FacejaxError(f"{arguments.output}: the output's name must end in .npz")
-    model, paths, rows = facejax.load_model(arguments.model), as_list(arguments.paths), {}
+    model = facejax.load_model(arguments.model)
+    paths = list(dict.fromkeys(as_list(arguments.paths)))
+    columns: dict[str, list[Any]] = {name: [] for name in ("paths", "embeddings", "boxes", "landmarks", "scores")}
 
     def keep(path: ImageLike, photo: EmbeddedPhoto) -> None:
-        note_crowd(describe(path), photo.count)
-        rows[describe(path)] = photo.embeddings[0]
+        if not arguments.all_faces:
+            note_crowd(photo.name, photo.count)
+        for face, embedding in zip(photo.faces, photo.embeddings, strict=True):
+            for name, value in zip(columns, (photo.name, embedding, face.box, face.landmarks, face.score), strict=True):
+                columns[name].append(value)
 
+    photos = embed_photos(paths, model, aligned=arguments.aligned, everyone=arguments.all_faces)
     with staged(arguments.output, private=True) as draft:  # Embeddings are biometric data.
-        status = each(paths, map(with_face, embed_photos(paths, model, aligned=arguments.aligned)), keep)
-        if not rows:
+        status = each(paths, photos if arguments.all_faces else map(with_face, photos), keep)
+        rows = len(columns["paths"])
+        if status and not rows:
             raise FacejaxError(f"no photograph could be embedded, so {arguments.output} was not written")
         with draft.open("wb") as file:
-            np.savez(file, paths=list(rows), embeddings=list(rows.values()), model=model.fingerprint)
-    note(f"Wrote {len(rows)} embeddings to {arguments.output}")
+            np.savez(
+                file,
+                model=model.fingerprint,
+                paths=np.array(columns["paths"], str),
+                embeddings=np.array(columns["embeddings"], np.float32).reshape(rows, -1 if rows else model.size),
+                boxes=np.reshape(columns["boxes"], (rows, 4)),
+                landmarks=np.reshape(columns["landmarks"], (rows, 5, 2)),
+                scores=np.array(columns["scores"], float),
+            )
+    note(f"Wrote {rows} embeddings to {arguments.output}")
     return status
 
 
 def verify(arguments: Namespace) -> int:
+    """Print the verdict on two photographs. The status is 0 for one person and 1 for two."""
     paths = arguments.first, arguments.second
     verdict = facejax.verify(*paths, arguments.model, aligned=arguments.aligned, threshold=arguments.threshold)
     for path, faces in zip(paths, verdict.faces, strict=True):
@@ -53,6 +70,7 @@ def verify(arguments: Namespace) -> int:
 
 
 def enroll(arguments: Namespace) -> int:
+    """Add photographs to a gallery, and report those that could not be used."""
     gallery = facejax.Gallery(arguments.gallery, arguments.model)
     report = gallery.enroll(arguments.paths, arguments.name, aligned=arguments.aligned, strict=False)
     for path, faces in report.crowded.items():
@@ -65,41 +83,34 @@ def enroll(arguments: Namespace) -> int:
 
 
 def identify(arguments: Namespace) -> int:
+    """Print a name, or `unknown`, for every face."""
+
     def show(path: ImageLike, matches: list[Any]) -> None:
         found = [{"name": match.name, "distance": match.distance, "box": rounded(match.box)} for match in matches]
         lines = [f"{describe(path)}: {match.name or 'unknown'} at {where(match.box)}" for match in matches]
         emit(arguments, {"path": describe(path), "faces": found}, *lines)
         draw(arguments.draw, path, matches)
 
-    gallery, paths = facejax.Gallery(arguments.gallery, arguments.model), as_list(arguments.paths)
-    return each(
-        paths, gallery.identify_each(paths, aligned=arguments.aligned, false_accept_rate=_rate(arguments)), show
-    )
-
-
-def _rate(arguments: Namespace) -> float:
-    return FALSE_ACCEPT_RATE if arguments.false_accept_rate is None else arguments.false_accept_rate
+    gallery = facejax.Gallery(arguments.gallery, arguments.model)
+    paths = as_list(arguments.paths)
+    rate = FALSE_ACCEPT_RATE if arguments.false_accept_rate is None else arguments.false_accept_rate
+    return each(paths, gallery.identify_each(paths, aligned=arguments.aligned, false_accept_rate=rate), show)
 
 
 def evaluate(arguments: Namespace) -> None:
-    options = {"model": arguments.model, "aligned": arguments.aligned, "seed": arguments.seed}
-    if arguments.enrolled is None:
-        results = facejax.evaluate(
-            arguments.data, arguments.pairs, false_accept_rate=arguments.false_accept_rate, **options
-        )
-    else:
-        results = facejax.evaluate_identification(
-            arguments.data, arguments.enrolled, false_accept_rate=_rate(arguments), **options
-        )
-    lines = [
-        f"{key:30}{value if key == 'false_accept_rate' else round(value, 4)}"
-        for key, value in results.items()
-        if value is not None
-    ]
+    """Print a model's figures on a labelled set."""
+    options = ("model", "aligned", "seed", "false_accept_rate", "enrolled", "protocol")
+    results = facejax.evaluate(arguments.data, arguments.pairs, **{name: getattr(arguments, name) for name in options})
+    lines = [f"{key:30}{_shown(value)}" for key, value in results.items() if value is not None]
     emit(arguments, results, *lines)
 
 
+def _shown(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
 def calibrate(arguments: Namespace) -> None:
+    """Save a copy of the model with thresholds from a labelled set."""
     if arguments.output.exists():
         raise FacejaxError(f"{arguments.output}: already exists; choose a new folder for the model")
     model = facejax.save_model(
@@ -109,6 +120,7 @@ def calibrate(arguments: Namespace) -> None:
 
 
 def reconstruct(arguments: Namespace) -> None:
+    """Write a face as an Eigenfaces model sees it."""
     output = arguments.output or free_name(Path(f"{arguments.photo.stem}-reconstructed.png"))
     check_output(output, [arguments.photo])
     pixels = facejax.reconstruct(

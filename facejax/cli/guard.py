@@ -22,7 +22,19 @@ class Parser(argparse.ArgumentParser):
     """A parser whose errors are one line."""
 
     def error(self, message: str) -> NoReturn:
+        """Exit with status 2, and without the usage."""
         self.exit(2, f"error: {printable(message)} (see {self.prog} --help)\n")
+
+
+def add_plugin_option(parser: argparse.ArgumentParser) -> None:
+    """Add `--plugin`, whose values are for `load_plugin`."""
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="FILE_OR_MODULE",
+        help="import this first, for the networks, losses, sources, protocols or templates that it registers",
+    )
 
 
 def complain(problem: object) -> None:

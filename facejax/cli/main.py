@@ -1,18 +1,18 @@
 """The `facejax` command's arguments. Nothing heavy is imported until one of them runs."""
 
 import argparse
-import os
+import gc
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import fields
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import NoReturn
 
-from facejax.cli.guard import Parser, guarded, reader
+from facejax.cli.guard import Parser, add_plugin_option, guarded, reader
 from facejax.io.downloads import needing
 from facejax.process import importing, speed_up
+from facejax.registry import load_plugin
 from facejax.style.settings import PRESETS, Settings
 
 _SUBJECT = "Among several faces the clear subject counts; a photograph without one is refused."
@@ -26,6 +26,7 @@ _DATA = "a folder with a subfolder for each person, `demo`, `lfw`, `lfw:PATH` or
 
 
 def build_parser() -> Parser:
+    """The parser of every command."""
     parser = Parser(
         prog="facejax",
         description="Find, verify and recognise faces. A failure is one line on stderr, and exit status 2.",
@@ -41,6 +42,8 @@ def build_parser() -> Parser:
             description=f"{summary[0].upper()}{summary[1:]}. {details}",
             epilog=f"example: facejax {name} {example}",
         )
+        if "model" in options or name in ("lists", "rate", "rank"):
+            add_plugin_option(one)
         if "gallery" in options:
             one.add_argument("gallery", type=Path, help="the gallery's file")
         if "paths" in options:
@@ -50,7 +53,17 @@ def build_parser() -> Parser:
             one.add_argument(
                 "--model", help=f"`dlib`, a run's folder, or a folder with dlib's weights (default: {default})"
             )
-            one.add_argument("--aligned", action="store_true", help="the images are face crops already")
+            crops = one.add_mutually_exclusive_group()
+            crops.add_argument(
+                "--aligned", action="store_true", help="the images are crops of the model's kind already"
+            )
+            crops.add_argument(
+                "--template",
+                dest="aligned",
+                metavar="NAME",
+                default=False,
+                help="the images are crops of this template: arcface, dlib, orl, head, or a plugin's",
+            )
         if "rate" in options:
             one.add_argument(
                 "--false-accept-rate",
@@ -71,6 +84,9 @@ def build_parser() -> Parser:
 
     embed = command("embed", "write embeddings to a file", "photos -o faces.npz", "paths", "model", details=_SUBJECT)
     embed.add_argument("-o", "--output", type=Path, required=True, help="a .npz file with `paths` and `embeddings`")
+    embed.add_argument(
+        "--all-faces", action="store_true", help="a row for every face, with `boxes`, `landmarks` and `scores` too"
+    )
 
     status = f"Exit status: 0 same, 1 different, 2 cannot tell. {_SUBJECT}"
     verify = command(
@@ -115,6 +131,7 @@ def build_parser() -> Parser:
         "--pairs", help="a list of pairs, or LFW's `view1` or `view2` (default: view1, or drawn at random)"
     )
     protocol.add_argument("--enrolled", type=int, metavar="N", help="measure identification, with N people enrolled")
+    evaluate.add_argument("--protocol", metavar="NAME", help="a plugin's way of measuring, in place of these two")
     evaluate.add_argument("--seed", type=_count, default=0, help="for drawing pairs or people")
 
     calibrate = command("calibrate", "set a model's thresholds on your own photographs", "photos -o my-model", "model")
@@ -151,7 +168,8 @@ def build_parser() -> Parser:
     stylize.add_argument("--preset", choices=list(PRESETS), default="default")
     stylize.add_argument("--save-every", type=_count, default=0, metavar="N", help="also write a picture every N steps")
     for setting in fields(Settings):
-        default, flag = setting.default, f"--{setting.name.replace('_', '-')}"
+        default = setting.default
+        flag = f"--{setting.name.replace('_', '-')}"
         shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
         text = setting.metadata["help"] + (f" (default: {shown})" if shown != "" else "")
         if isinstance(default, bool):
@@ -191,6 +209,7 @@ def _count(text: str) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
     arguments = build_parser().parse_args(argv)
 
     def work() -> int:
@@ -201,6 +220,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             command = getattr(import_module(f"facejax.cli.{module}"), arguments.command)
         from facejax.data.sources import downloads_for
 
+        for plugin in getattr(arguments, "plugin", ()):
+            load_plugin(plugin)
         with needing(*downloads_for(getattr(arguments, "data", None))):
             return command(arguments) or 0
 
@@ -208,8 +229,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run() -> NoReturn:
-    """`main` as a whole process, without the third of a second that Python would spend taking JAX apart."""
+    """`main` as a whole process."""
     status = main()
-    with suppress(OSError):  # The status says so already.
-        sys.stdout.flush()
-    os._exit(status)  # Every file is closed by now.
+    gc.freeze()  # Or Python would spend a third of a second looking for garbage in JAX on its way out.
+    sys.exit(status)

@@ -32,10 +32,15 @@ def each(paths: Sequence[ImageLike], results: Iterable[T | PhotoError], use: Cal
 
 def emit(arguments: Namespace, record: dict[str, Any], *lines: str) -> None:
     """Print one result: as JSON under `--json`, and else as these lines."""
-    print(json.dumps(record, allow_nan=False) if arguments.json else "\n".join(map(printable, lines)))
+    print(
+        json.dumps(record, allow_nan=False, default=lambda x: np.asarray(x).tolist())
+        if arguments.json
+        else "\n".join(map(printable, lines))
+    )
 
 
 def note_crowd(path: str, faces: int) -> None:
+    """Say so if a photograph's subject was one of several faces."""
     if faces > 1:
         note(f"{path}: {faces} faces; used the subject")
 
@@ -48,8 +53,10 @@ def draw(folder: Path | None, path: ImageLike, faces: list[Any]) -> None:
 
 
 def rounded(values: Any) -> list[Any]:
+    """Pixel positions as lists, to a tenth."""
     return np.round(values, 1).tolist()
 
 
 def where(box: Any) -> str:
+    """A box's corners as text."""
     return "({:.0f}, {:.0f})–({:.0f}, {:.0f})".format(*box)

@@ -17,6 +17,7 @@ from facejax.recognition.photos import EmbeddedPhoto, embed_photos, with_face
 
 
 def rate(arguments: Namespace) -> None:
+    """Serve the rating page until Ctrl-C."""
     options = {name: getattr(arguments, name) for name in ("features", "aligned", "goal", "port")}
     with rating_server(arguments.data, arguments.output, **options) as server:
         print(server.url, flush=True)
@@ -32,7 +33,10 @@ def rate(arguments: Namespace) -> None:
 
 
 def rank(arguments: Namespace) -> int:
-    ranker, paths, scores = load_ranker(arguments.model), as_list(arguments.paths), {}
+    """Print the photographs, the most liked first."""
+    ranker = load_ranker(arguments.model)
+    paths = as_list(arguments.paths)
+    scores = {}
 
     def score(path: ImageLike, photo: EmbeddedPhoto) -> None:
         note_crowd(describe(path), photo.count)
@@ -45,5 +49,6 @@ def rank(arguments: Namespace) -> int:
 
 
 def average(arguments: Namespace) -> None:
+    """Write a folder's faces aligned, with averages of pairs of them."""
     write_averages(arguments.data, arguments.output, arguments.count, arguments.seed, arguments.aligned)
     print(f"Wrote the aligned faces and {arguments.count} averages to {printable(arguments.output)}")

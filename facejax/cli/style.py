@@ -15,7 +15,9 @@ from facejax.style.settings import Settings
 
 
 def stylize(arguments: Namespace) -> int:
-    output, given = arguments.output, vars(arguments)
+    """Paint a picture. An interrupted run writes its best so far and keeps a checkpoint."""
+    output = arguments.output
+    given = vars(arguments)
     check_output(output, [*as_list([arguments.content, *arguments.styles]), arguments.init or ""])
     if not output.absolute().parent.is_dir():
         raise FacejaxError(f"{output.parent}: no such folder")

@@ -24,7 +24,8 @@ def find_originals(signatures: Signatures) -> Int[np.ndarray, " n"]:
 
     cells = np.ascontiguousarray(signatures).reshape(len(signatures), 256)
     _, first, inverse = np.unique(cells.view("V256").ravel(), return_index=True, return_inverse=True)
-    originals, distinct = np.arange(len(cells)), np.sort(first)
+    originals = np.arange(len(cells))
+    distinct = np.sort(first)
     # Means over 4 × 4 cells find the few photographs that are worth comparing in full.
     coarse = cells[distinct].reshape(-1, 4, 4, 4, 4).mean((2, 4)).reshape(-1, 16)
     tree = KDTree(coarse)

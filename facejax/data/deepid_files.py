@@ -50,7 +50,8 @@ def _detection_rows(path: Path) -> list[Row]:
 
 def with_detections(photos: Sequence[Photo], path: Path) -> list[Photo]:
     """The photographs, those that the file lists carrying its faces, so that they need no detector."""
-    index, result = PhotoIndex([photo.name for photo in photos], [photo.person for photo in photos]), list(photos)
+    index = PhotoIndex([photo.name for photo in photos], [photo.person for photo in photos])
+    result = list(photos)
     for row in _detection_rows(path):
         name, face, _ = parse_detection(row)
         number = index.by_path(row, name)

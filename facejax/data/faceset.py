@@ -14,8 +14,9 @@ from facejax.detection import yunet
 from facejax.detection.align import Crop
 from facejax.detection.cache import CachedDetector
 from facejax.detection.photo import Photo, digest, eye_file
-from facejax.detection.stream import SIGNATURE_SIDE, AlignedPhoto, align_photos
+from facejax.detection.stream import SIGNATURE_SIDE, Aligned, AlignedPhoto, align_photos
 from facejax.detection.subject import labelled_face
+from facejax.detection.templates import crop_template
 from facejax.errors import FacejaxError, PhotoError
 from facejax.io.images import Pixels
 from facejax.progress import leave_out, track
@@ -80,7 +81,7 @@ class FaceSet:
         return bool(np.ptp(self.pixels(slice(None, None, len(self) // 256 + 1)), axis=-1).max() < 4)
 
 
-def align_labelled(photos: Iterable[Photo], crop: Crop, aligned: bool) -> Iterator[AlignedPhoto | PhotoError]:
+def align_labelled(photos: Iterable[Photo], crop: Crop, aligned: Aligned) -> Iterator[AlignedPhoto | PhotoError]:
     """Each photograph's labelled face, with detections from the cache."""
     with closing(CachedDetector()) as detector:
         yield from align_photos(photos, crop, aligned=aligned, detector=detector, choose=labelled_face)
@@ -91,7 +92,7 @@ def face_or_whole(photo: AlignedPhoto) -> Pixels:
     return photo.crops[0] if photo.whole is None else photo.whole
 
 
-def prepare(photos: Sequence[Photo], crop: Crop, aligned: bool = False) -> FaceSet:
+def prepare(photos: Sequence[Photo], crop: Crop, aligned: Aligned = False) -> FaceSet:
     """Align the photographs that the cache lacks. It goes by content, so moving or relabelling one costs nothing."""
     contents = [_content_digests(photo, crop) for photo in track(photos, "Reading", len(photos))]
     keys = [_key(photo, content, aligned) for photo, content in zip(photos, contents, strict=True)]
@@ -136,12 +137,13 @@ def _content_digests(photo: Photo, crop: Crop) -> bytes:
         return b""  # It is reported with the other unreadable ones.
 
 
-def _key(photo: Photo, content: bytes, aligned: bool) -> bytes:
+def _key(photo: Photo, content: bytes, aligned: Aligned) -> bytes:
     """Of all that decides what is cut out of a photograph."""
-    return digest(content + ascii((aligned, photo.precut, photo.face and photo.face.landmarks.tolist())).encode())
+    given_as = crop_template(aligned) if isinstance(aligned, str) else aligned
+    return digest(content + ascii((given_as, photo.template, photo.face and photo.face.landmarks.tolist())).encode())
 
 
-def _fingerprint(photos: Sequence[Photo], contents: Sequence[bytes], crop: Crop, aligned: bool) -> str:
+def _fingerprint(photos: Sequence[Photo], contents: Sequence[bytes], crop: Crop, aligned: Aligned) -> str:
     """Runs record this, so what goes into it is part of the stored format."""
     framing = (
         f"Crop(height={crop.height}, width={crop.width}, landmarks={crop.landmarks}, by_eyes={crop.by_eyes}, "

@@ -43,9 +43,11 @@ def split_pattern(path: Path) -> tuple[Path, int | None]:
     """
     if path.name != PERSON:
         return path, None
-    folder, levels = path.parent, 0
+    folder = path.parent
+    levels = 0
     while folder.name == "*":
-        folder, levels = folder.parent, levels + 1
+        folder = folder.parent
+        levels = levels + 1
     return folder, levels
 
 
@@ -144,7 +146,8 @@ def _listed_people(folder: Path, names: Sequence[str], above: Sequence[Folders])
 
 def read_identities(file: Path, names: Sequence[str]) -> list[str]:
     """Each photograph's person by a list of `file person` rows; empty where the list lacks it."""
-    index, people = PhotoIndex(names, [""] * len(names)), [""] * len(names)
+    index = PhotoIndex(names, [""] * len(names))
+    people = [""] * len(names)
     for row in read_rows(file, lambda fields: is_image(PurePosixPath(fields[0]))):
         if len(row.fields) != 2:
             raise row.error("expected a file name and a person")

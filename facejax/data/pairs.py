@@ -9,8 +9,8 @@ from jaxtyping import Bool, Int
 
 from facejax.data.copies import Signatures, find_originals
 from facejax.data.deepid_files import is_detection, parse_detection
+from facejax.data.people import People
 from facejax.data.photos import PhotoIndex
-from facejax.data.samplers import People
 from facejax.errors import FacejaxError
 from facejax.io.formats import is_image
 from facejax.io.tables import Row, is_count, read_rows, whole
@@ -70,7 +70,8 @@ def make_pairs(indices: np.ndarray, same: np.ndarray) -> Pairs:
 
 def draw_pairs(people: np.ndarray, seed: int, limit: int = 3000) -> Pairs:
     """As many pairs of different people as of one person, none twice, and with no person dominating."""
-    rng, groups = np.random.default_rng(seed), People(people)
+    rng = np.random.default_rng(seed)
+    groups = People(people)
     draws = (groups.same_pairs(rng, 20 * limit), groups.different_pairs(rng, 20 * limit))
     distinct = [pairs[np.sort(np.unique(np.sort(pairs), axis=0, return_index=True)[1])] for pairs in draws]
     count = min(limit, *map(len, distinct))
@@ -87,10 +88,12 @@ def read_pairs(path: Path, names: Sequence[str], people: Sequence[str]) -> Pairs
         named = any(map(index.has_person, (fields[0], words[0]))) and any(map(is_count, words))
         return shaped or named or any(is_image(Path(word)) for word in words) or all(map(is_count, words))
 
-    rows, promised = read_rows(path, is_data, ("first", "second", "same")), None
+    rows = read_rows(path, is_data, ("first", "second", "same"))
+    promised = None
     header = rows[0].words().fields if rows else []
     if 0 < len(header) <= 2 and all(map(is_count, header)):
-        promised, rows = 2 * int(np.prod([int(word) for word in header])), rows[1:]
+        promised = 2 * int(np.prod([int(word) for word in header]))
+        rows = rows[1:]
     if rows and is_detection(rows[0].fields):
         if len(rows) % 2:
             raise rows[-1].error("a pair takes two rows, and this one has no second")
@@ -100,7 +103,8 @@ def read_pairs(path: Path, names: Sequence[str], people: Sequence[str]) -> Pairs
         parsed = np.array(
             [_parse(row, index) for row in rows if index.has_person(row.fields[0]) or not row.is_summary], int
         ).reshape(-1, 3)
-        indices, same = parsed[:, :2], parsed[:, 2].astype(bool)
+        indices = parsed[:, :2]
+        same = parsed[:, 2].astype(bool)
     if promised is not None and len(same) not in (promised, promised // 2):
         raise FacejaxError(f"{path}: its first line promises {promised} pairs, but it has {len(same)}")
     return make_pairs(indices, same)

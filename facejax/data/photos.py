@@ -7,8 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from facejax.detection.photo import Photo
 from facejax.detection.stream import is_thumbnail, shows_whole_scene
+from facejax.detection.templates import UNNAMED, closest_template
 from facejax.detection.yunet import shared_detector
 from facejax.errors import PhotoError
 from facejax.io.images import read_image
@@ -25,10 +28,19 @@ class Source:
     # Standard pair lists by name. Each gives its file, and any people beyond the pairs who are reserved for testing.
     views: dict[str, Callable[[], tuple[Path, set[str]]]] = field(default_factory=dict)
 
-    def is_precut(self) -> bool:
-        """Whether these are ready-made crops: by their source's word, or as thumbnails that a face fills."""
-        if all(photo.precut for photo in self.photos):
-            return True
+    @property
+    def template(self) -> str | None:
+        """The template that all its photographs are ready-made crops of, if there is one."""
+        templates = {photo.template for photo in self.photos}
+        return templates.pop() if len(templates) == 1 else None
+
+    def framing(self) -> str | None:
+        """If these are ready-made crops, their template; else None.
+
+        That is the source's word or, for thumbnails that a face fills, the template that their landmarks fit best.
+        """
+        if self.template:
+            return self.template
         images = []
         for photo in self.photos[:: max(1, len(self.photos) // _SAMPLE)]:
             try:
@@ -36,9 +48,12 @@ class Source:
             except PhotoError:
                 continue  # It is reported when the set is prepared.
             if not is_thumbnail(images[-1]):
-                return False
-        scenes = [shows_whole_scene(image, shared_detector()(image)) for image in images]
-        return 2 * sum(scenes) < len(scenes)
+                return None
+        found = [(image, shared_detector()(image)) for image in images]
+        if 2 * sum(shows_whole_scene(image, faces) for image, faces in found) >= len(found):
+            return None
+        places = [(faces[0].landmarks + 0.5) / image.shape[1::-1] for image, faces in found if faces]
+        return closest_template(np.median(places, axis=0)) if places else UNNAMED
 
 
 def person_key(name: str) -> str:
@@ -62,7 +77,8 @@ class PhotoIndex:
 
     def __init__(self, names: Sequence[str], people: Sequence[str]) -> None:
         self._keys: dict[tuple[object, ...], list[int]] = defaultdict(list)
-        self._names, self._people = names, people
+        self._names = names
+        self._people = people
         for index, (name, person) in enumerate(zip(names, people, strict=True)):
             parts = _parts(name)
             for start in range(len(parts)):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -10,36 +11,66 @@ from facejax.data.layout import folder_photos, split_pattern
 from facejax.data.lfw import FILES, image_folder, lfw_source
 from facejax.data.photos import Source
 from facejax.data.tfds import tfds_source
+from facejax.detection.photo import Photo
 from facejax.errors import FacejaxError
 from facejax.io.downloads import Download
 from facejax.progress import note
+from facejax.registry import Registry
 
-_LFW = ("lfw", "tfds:lfw")  # TFDS builds its set from the same archive, but only with TensorFlow.
+Opener = Callable[[str], Source | Iterable[Photo]]
+SOURCES: Registry[Opener] = Registry("source")
+
+
+def register_source(name: str) -> Callable[[Opener], Opener]:
+    """A decorator that lets `NAME` or `NAME:ARGUMENT` stand wherever data is asked for.
+
+    The function gets the argument, or an empty string, and returns `Photo`s or a `Source`.
+    """
+    return SOURCES.register(name)
 
 
 def open_source(data: str | os.PathLike[str], *, pairs_given: bool = False) -> Source:
-    """`demo`, `lfw`, `lfw:PATH`, `tfds:NAME`, or a folder: of people, of LFW or of CelebA.
+    """A folder of people, of LFW or of CelebA; or `demo`, `lfw`, `lfw:PATH`, `tfds:NAME` or a plugin's source.
 
     With `pairs_given`, a list says who is who, so a flat folder will do.
     """
-    if data == "demo":
-        return demo_source()
-    if data in _LFW:
-        return lfw_source()
     text = os.fspath(data)
-    if text.startswith("tfds:"):
-        return tfds_source(text.removeprefix("tfds:"))
-    path = Path(text.removeprefix("lfw:")).expanduser()
-    if not text or not split_pattern(path)[0].exists():
-        raise FacejaxError(f"{path}: no such folder; data is a folder, `demo`, `lfw`, `lfw:PATH` or `tfds:NAME`")
-    if text.startswith("lfw:") or path.is_file() or image_folder(path):
-        return lfw_source(path)
-    return _folder_source(path, pairs_given)
+    name, colon, argument = text.partition(":")
+    path = Path(text).expanduser()
+    is_path = bool(text) and split_pattern(path)[0].exists()
+    if data in ("demo", "lfw") or (not is_path and name in SOURCES):
+        opened = SOURCES[name](argument)
+        return opened if isinstance(opened, Source) else Source(list(opened))
+    if not is_path:
+        plugin = f", and no source called {name!r} is registered" if colon and len(name) > 1 else ""
+        raise FacejaxError(
+            f"{path}: no such folder{plugin}; data is a folder, `demo`, `lfw`, `lfw:PATH` or `tfds:NAME`"
+        )
+    return lfw_source(path) if path.is_file() or image_folder(path) else _folder_source(path, pairs_given)
+
+
+@register_source("demo")
+def _demo(argument: str) -> Source:
+    return demo_source()
+
+
+@register_source("lfw")
+def _lfw(argument: str) -> Source:
+    origin = Path(argument).expanduser() if argument else None
+    if origin and not origin.exists():
+        raise FacejaxError(f"{origin}: no such folder or archive")
+    return lfw_source(origin)
+
+
+@register_source("tfds")
+def _tfds(name: str) -> Source:
+    # TFDS builds its LFW from the same archive, but only with TensorFlow.
+    return lfw_source() if name == "lfw" else tfds_source(name)
 
 
 def downloads_for(*data: object) -> list[Download]:
     """The files that opening these sets would fetch."""
-    return list(FILES.values()) if any(one in _LFW for one in data) else []
+    return list(FILES.values()) if any(one in ("lfw", "tfds:lfw") for one in data) else []
 
 
 def _folder_source(path: Path, pairs_given: bool) -> Source:

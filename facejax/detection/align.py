@@ -37,7 +37,8 @@ def head_crop(height: int, width: int, *, by_eyes: bool = False, precut: bool = 
 
 def similarity(source: Float[np.ndarray, "n 2"], target: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "2 3"]:
     """The rotation, scale and shift that take `source` closest to `target`, in least squares."""
-    z, w = source @ (1, 1j), target @ (1, 1j)
+    z = source @ (1, 1j)
+    w = target @ (1, 1j)
     centred = z - z.mean()
     turn = np.vdot(centred, w - w.mean()) / np.vdot(centred, centred)
     shift = w.mean() - turn * z.mean()
@@ -55,6 +56,7 @@ def warp(image: Pixels, matrix: Float[np.ndarray, "2 3"], height: int, width: in
 
 
 def resize(image: Pixels, height: int, width: int) -> Pixels:
+    """The image at this size. Shrinking averages pixels."""
     shrinking = height * width < image.shape[0] * image.shape[1]
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
 

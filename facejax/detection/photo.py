@@ -15,14 +15,18 @@ from facejax.io.tables import is_number, read_rows
 
 @dataclass(frozen=True)
 class Photo:
-    """A photograph of a set."""
+    """A photograph of a set.
+
+    >>> Photo("Ada/1.jpg", "Ada", Path("people/Ada/1.jpg").read_bytes).person
+    'Ada'
+    """
 
     name: str  # Its path within the set, such as `Ada/1.jpg`.
     person: str
-    load: Callable[[], Any]  # Gives the file's bytes, or anything else that `read_image` takes.
+    load: Callable[[], Any]  # Gives the file's bytes, or an RGB array.
     path: Path | None = None
     face: Face | None = None  # From a detections file, in place of the detector.
-    precut: bool = False  # Its source says that it is a ready-made crop.
+    template: str | None = None  # If it is a ready-made crop, of which template.
 
     def content(self) -> Any:
         """What `load` gives. A failure to read it is a `PhotoError`."""

@@ -10,11 +10,13 @@ from jaxtyping import UInt8
 
 from facejax.detection.align import Crop, align, moved, resize, resized_landmarks, similarity
 from facejax.detection.photo import Photo, digest, eye_file, read_eyes
+from facejax.detection.templates import crop_template, same_framing
 from facejax.detection.yunet import Face, shared_detector
 from facejax.errors import PhotoError
 from facejax.io.images import ImageLike, Pixels, describe, path_of, read_image
 from facejax.io.parallel import map_photos
 
+Aligned = bool | str  # The images are crops already: True if of the kind that is wanted, or else their template's name.
 Detector = Callable[[Pixels], Sequence[Face]]
 Choice = Callable[[Sequence[Face], tuple[int, ...]], Face | None]
 
@@ -41,7 +43,7 @@ def align_photos(
     images: Iterable[ImageLike | Photo],
     crop: Crop,
     *,
-    aligned: bool = False,
+    aligned: Aligned = False,
     detector: Detector | None = None,
     choose: Choice | None = None,
 ) -> Iterator[AlignedPhoto | PhotoError]:
@@ -50,13 +52,15 @@ def align_photos(
     Args:
         images: Any iterable, even an endless one. It is read a little ahead.
         crop: Where the landmarks belong in the result.
-        aligned: The images are crops of that kind already.
+        aligned: True if the images are such crops already, or the name of the template that they are crops of.
         detector: Gives the faces in an RGB array. The default is YuNet.
         choose: Picks one of several faces, or None, given the image's shape. By default all are kept.
 
     Yields:
         A result for each image, in order. One that cannot be read yields its error and stops nothing.
     """
+
+    template = crop_template(aligned) if aligned and isinstance(aligned, str) else None
 
     def detect(image: Pixels) -> Sequence[Face]:
         return (detector or shared_detector())(image)  # The weights are loaded only if an image needs them.
@@ -65,7 +69,7 @@ def align_photos(
         photo = _as_photo(*numbered)
         name = str(photo.path or photo.name)
         image = read_image(photo.content(), name)
-        found = None if aligned else _find_faces(image, photo, crop, detect)
+        found = None if aligned and not template else _find_faces(image, photo, crop, template, detect)
         if found is None:
             found = faces = [_whole_image_as_face(image, crop)]
             crops = [resize(image, crop.height, crop.width)]
@@ -110,10 +114,14 @@ def _as_photo(position: int, image: ImageLike | Photo) -> Photo:
     return Photo(describe(image, position), "", lambda: image, path_of(image))
 
 
-def _find_faces(image: Pixels, photo: Photo, crop: Crop, detect: Detector) -> list[Face] | None:
-    """The faces, or None if the image is a ready-made crop."""
-    if crop.precut and photo.precut:
-        return None
+def _find_faces(image: Pixels, photo: Photo, crop: Crop, template: Crop | None, detect: Detector) -> list[Face] | None:
+    """The faces, or None if the image is a crop of the wanted kind already."""
+    if template is None and photo.template and crop.precut:
+        template = crop_template(photo.template)
+        if same_framing(template, crop):
+            return None
+    if template:
+        return [_whole_image_as_face(image, template)]
     if crop.by_eyes and (eyes := eye_file(photo.path)):
         return [_face_from_eyes(image, read_eyes(eyes, image.shape), crop)]
     faces = [photo.face] if photo.face else list(detect(image))

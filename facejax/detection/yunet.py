@@ -38,9 +38,11 @@ class Face:
 
     @property
     def area(self) -> float:
+        """Of the box, in pixels."""
         return float(np.prod(self.box[2:] - self.box[:2]))
 
     def covers(self, point: np.ndarray) -> bool:
+        """Whether (x, y) lies in the box."""
         return bool(np.all((self.box[:2] <= point) & (point <= self.box[2:])))
 
 

@@ -85,7 +85,7 @@ def describe(folder: Path) -> dict[str, Any]:
 def restore(folder: Path, like: Any) -> Any:
     """The stored tree, which must have the structure and shapes of `like`."""
     # Orbax checks a shape only against a ShapeDtypeStruct.
-    here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    here = jax.device_put(0, jax.local_devices()[0]).sharding
     target = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=here), like)
     try:
         with _checkpointer() as checkpointer:

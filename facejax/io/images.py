@@ -99,7 +99,8 @@ def white_level(array: np.ndarray) -> int:
         return 255
     if array.dtype.kind not in "uif":
         raise ValueError(f"expected an array of numbers, not {array.dtype}")
-    low, high = array.min(), array.max()
+    low = array.min()
+    high = array.max()
     is_float = array.dtype.kind == "f"
     if array.dtype.name == "uint16":
         _check_sixteen_bits(high)

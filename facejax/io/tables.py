@@ -84,7 +84,8 @@ def read_rows(path: Path, is_data: Callable[[Sequence[str]], bool], columns: Seq
 
     Under a header that names all the `columns`, those are taken, in that order.
     """
-    rows, titles = _rows(path), []
+    rows = _rows(path)
+    titles = []
     for row in islice(rows, 4):
         header = [cell.casefold() for cell in row.cells]
         if columns and set(columns) <= set(header):
@@ -106,7 +107,9 @@ def _rows(path: Path) -> Iterator[Row]:
         raise FacejaxError(f"{path}: not UTF-8 text; save it with the UTF-8 encoding") from None
     if len(text) > MAX_CHARACTERS or text.count("\n") > MAX_LINES:
         raise FacejaxError(f"{path}: a list has at most {MAX_CHARACTERS:,} characters and {MAX_LINES:,} lines")
-    line, delimiter, width = 1, " ", 0
+    line = 1
+    delimiter = " "
+    width = 0
     for match in _RECORD.finditer(text + "\n"):
         record = match[0][:-1].strip(" ")
         try:
@@ -117,7 +120,8 @@ def _rows(path: Path) -> Iterator[Row]:
                 cells = _split(record, delimiter)
         except csv.Error as error:
             raise Row(path, line, []).error(str(error)) from None
-        width, lines = len(cells), match[0].count("\n")
+        width = len(cells)
+        lines = match[0].count("\n")
         if any(cells) and not re.match("#( |$)", cells[0]):
             yield Row(path, line, cells, lines=lines)
         line += lines

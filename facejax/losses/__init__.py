@@ -1,13 +1,25 @@
-"""Losses, as pure functions for use under your own `jit`, `grad`, `vmap` and `pmap`."""
+"""Losses: pure functions for your own `jit`, `grad`, `vmap` and `pmap`, and objects for `facejax.train`."""
 
+from facejax.losses.base import Context, Loss, Result
+from facejax.losses.deepid import DeepIDLoss
+from facejax.losses.heads import IdentityLoss, WithSoftmax
 from facejax.losses.identity import identity_loss, lowest_error_margin, similarity_loss
+from facejax.losses.metric import NPairLoss, TripletLoss
 from facejax.losses.mining import Triplets
 from facejax.losses.preference import preference_loss
 from facejax.losses.style import content_loss, gram_matrix, layer_style_loss, total_variation
 from facejax.losses.triplet import loss_of_triplets, mine_triplets, npair_loss, triplet_loss
 
 __all__ = [
+    "Context",
+    "DeepIDLoss",
+    "IdentityLoss",
+    "Loss",
+    "NPairLoss",
+    "Result",
+    "TripletLoss",
     "Triplets",
+    "WithSoftmax",
     "content_loss",
     "gram_matrix",
     "identity_loss",

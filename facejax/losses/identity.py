@@ -28,7 +28,8 @@ def identity_loss(
     """
     if jnp.shape(labels) != jnp.shape(features)[:1]:
         raise ValueError(f"expected a label for each of {len(features)} features, not {jnp.shape(labels)}")
-    features, centres = at_least_float32(features), at_least_float32(centres)
+    features = at_least_float32(features)
+    centres = at_least_float32(centres)
     own = jnp.arange(len(centres))[:, None] == jnp.asarray(labels)
     labels_fit = own.any(0).all()
     if not isinstance(labels_fit, jax.core.Tracer) and not labels_fit:

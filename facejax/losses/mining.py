@@ -11,6 +11,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from facejax.ops.distances import place_of
+
 Row = Float[Array, " batch"]  # One anchor's distance to everything.
 _BLOCK = 1 << 17  # Distances mined at a time, so that repeated passes over them stay in the cache.
 _SLOTS = 4  # Positives handled in one pass.
@@ -31,6 +33,7 @@ class Groups(NamedTuple):
         return member, (slot < self.size[anchor] - 1) & (self.size[anchor] < len(self.labels))
 
     def negatives(self, anchor: Array, row: Row, otherwise: float) -> Row:
+        """The anchor's distances to other people, and `otherwise` in its own person's places."""
         return jnp.where(self.labels != self.labels[anchor], row, otherwise)
 
 
@@ -44,6 +47,7 @@ class Triplets(NamedTuple):
 
 
 def group(labels: Int[Array, " batch"]) -> Groups:
+    """Sort a batch by person."""
     order = jnp.argsort(labels, stable=True)
     method = "compare_all" if len(labels) <= 256 else "scan_unrolled"
     start, end = (jnp.searchsorted(labels[order], labels, side=side, method=method) for side in ("left", "right"))
@@ -51,6 +55,7 @@ def group(labels: Int[Array, " batch"]) -> Groups:
 
 
 def for_each_anchor(mine: Callable[[Array, Row], Any], distances: Float[Array, "batch batch"]) -> Any:
+    """`mine(anchor, row)` for every row of the distances, a block at a time."""
     count = len(distances)
     rows = (jnp.arange(count), lax.stop_gradient(distances))
     block = max(1, _BLOCK // count)
@@ -58,31 +63,27 @@ def for_each_anchor(mine: Callable[[Array, Row], Any], distances: Float[Array, "
     return jax.vmap(mine)(*rows) if block >= count else lax.map(lambda row: mine(*row), rows, batch_size=block)
 
 
-def _first(values: Row, wanted: Array) -> Array:
-    """Where `wanted` first stands. With a minimum before it, several times faster than `argmin` on a CPU."""
-    places = jnp.arange(len(values), dtype=jnp.float32)
-    return jnp.min(jnp.where(values == wanted, places, len(values) - 1)).astype(jnp.int32)
-
-
 def hardest(groups: Groups, anchor: Array, row: Row) -> Triplets:
     """The farthest positive and the nearest negative."""
     positives = jnp.where((groups.labels == groups.labels[anchor]) & (jnp.arange(len(row)) != anchor), row, -jnp.inf)
     negatives = groups.negatives(anchor, row, jnp.inf)
-    farthest, nearest = positives.max(), negatives.min()
+    farthest = positives.max()
+    nearest = negatives.min()
     valid = (farthest != -jnp.inf) & (nearest != jnp.inf)
-    return Triplets(anchor, _first(positives, farthest), _first(negatives, nearest), valid)
+    return Triplets(anchor, place_of(farthest, positives), place_of(nearest, negatives), valid)
 
 
 def semihard_negative(groups: Groups, anchor: Array, row: Row, positive: Array) -> Array:
     """The nearest negative that is farther than the positive or, failing that, the farthest."""
     negatives = groups.negatives(anchor, row, -jnp.inf)
     nearest = jnp.min(jnp.where(negatives > row[positive], negatives, jnp.inf))
-    return _first(negatives, jnp.minimum(nearest, negatives.max()))
+    return place_of(jnp.minimum(nearest, negatives.max()), negatives)
 
 
 def random_triplet(groups: Groups, anchor: Array, key: PRNGKeyArray) -> Triplets:
     """A positive and a negative, each uniformly at random."""
-    count, size = len(groups.labels), groups.size[anchor]
+    count = len(groups.labels)
+    size = groups.size[anchor]
     slot, place = jax.random.randint(key, (2,), 0, jnp.stack([size - 1, count - size]))
     positive, valid = groups.positive(anchor, slot)
     return Triplets(anchor, positive, groups.order[(groups.start[anchor] + size + place) % count], valid)
@@ -90,10 +91,12 @@ def random_triplet(groups: Groups, anchor: Array, key: PRNGKeyArray) -> Triplets
 
 def hardest_positives(groups: Groups, distances: Float[Array, "batch batch"], k: int) -> Triplets:
     """The k farthest pairs of one person, each from both of its ends, with their semi-hard negatives."""
-    count, distances = len(distances), lax.stop_gradient(distances)
+    count = len(distances)
+    distances = lax.stop_gradient(distances)
     pairs = jnp.triu(groups.labels[:, None] == groups.labels, 1) & (groups.size < count)
     farthest, flat = lax.top_k(jnp.where(pairs, distances, -1).ravel(), min(k, count * count))
-    anchors, positives = jnp.r_[flat // count, flat % count], jnp.r_[flat % count, flat // count]
+    anchors = jnp.r_[flat // count, flat % count]
+    positives = jnp.r_[flat % count, flat // count]
     negatives = jax.vmap(lambda a, p: semihard_negative(groups, a, distances[a], p))(anchors, positives)
     return Triplets(anchors, positives, negatives, jnp.tile(farthest >= 0, 2))
 
@@ -104,6 +107,7 @@ def hardest_positives(groups: Groups, distances: Float[Array, "batch batch"], k:
 
 
 def count_all(groups: Groups, anchor: Array, row: Row, margin: float | Array) -> tuple[Row, Array, Array]:
+    """For all the anchor's triplets: each distance's weight in the loss, how many are active, and how many in all."""
     negatives = groups.negatives(anchor, row, jnp.inf)
 
     def some(positives: Array, exists: Array, weights: Row) -> tuple[Row, Array]:
@@ -117,6 +121,8 @@ def count_all(groups: Groups, anchor: Array, row: Row, margin: float | Array) ->
 
 
 def count_semihard(groups: Groups, anchor: Array, row: Row, margin: float | Array) -> tuple[Row, Array, Array]:
+    """As `count_all`, for each of the anchor's positives with its semi-hard negative."""
+
     def some(positives: Array, exists: Array, weights: Row) -> tuple[Row, Array]:
         negatives = jnp.stack([semihard_negative(groups, anchor, row, positive) for positive in positives])
         active = (exists & (row[negatives] < row[positives] + margin)).astype(row.dtype)

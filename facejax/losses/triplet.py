@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from facejax.losses import mining as miners
 from facejax.losses.mining import Triplets
 from facejax.ops.collectives import gather
-from facejax.ops.distances import at_least_float32, matmul, root, squared_distances
+from facejax.ops.distances import at_least_float32, matmul, root, spread, squared_distances
 
 Stats = dict[str, Array]
 MINING = ("all", "hard", "semihard", "hardest_positives", "random")
@@ -61,9 +61,8 @@ def triplet_loss(
     mine = partial(count, miners.group(labels), margin=lax.stop_gradient(margin))
     weights, active, mined = miners.for_each_anchor(mine, _distances(embeddings, squared))
     total = _weighted_distances(squared, embeddings, weights) + margin * active.sum()
-    return total / jnp.maximum((active if mining == "all" else mined).sum(), 1), _stats(
-        embeddings, active.sum(), mined.sum()
-    )
+    averaged_over = (active if mining == "all" else mined).sum()
+    return total / jnp.maximum(averaged_over, 1), _stats(embeddings, active.sum(), mined.sum())
 
 
 @jax.jit(static_argnames=("mining", "k"))
@@ -77,7 +76,8 @@ def mine_triplets(
 ) -> Triplets:
     """Triplets as indices: `hard`, `hardest_positives`, `random`, or `semihard` with a random positive per anchor."""
     embeddings = lax.stop_gradient(_checked(embeddings, labels))
-    groups, distances = miners.group(labels), squared_distances(embeddings, embeddings)
+    groups = miners.group(labels)
+    distances = squared_distances(embeddings, embeddings)
     if mining == "hard":
         return miners.for_each_anchor(partial(miners.hardest, groups), distances)
     if mining == "hardest_positives":
@@ -126,7 +126,8 @@ def npair_loss(
     >>> round(float(loss), 3)
     0.693
     """
-    embeddings, same = _checked(embeddings, labels), labels[:, None] == labels
+    embeddings = _checked(embeddings, labels)
+    same = labels[:, None] == labels
     closeness = -scale * squared_distances(embeddings, embeddings)
     negatives = jnp.where(same, -1e30, closeness)
     pairs = same & ~jnp.eye(len(labels), dtype=bool) & ~same.all()
@@ -157,7 +158,8 @@ def _weighted_distances_jvp(
     else:
         distances = _distances(embeddings, squared)
         pulls = weights / jnp.where(distances > 0, distances, jnp.inf)
-    pulls, centred = pulls + pulls.T, embeddings - embeddings[0]
+    pulls = pulls + pulls.T
+    centred = embeddings - embeddings[0]
     gradient = pulls.sum(1, keepdims=True) * centred - matmul(pulls, centred)
     return _weighted_distances(squared, embeddings, weights), jnp.sum(gradient * tangents[0])
 
@@ -171,5 +173,8 @@ def _checked(embeddings: Array, labels: Array) -> Array:
 
 
 def _stats(embeddings: Array, active: Array, mined: Array) -> Stats:
-    spread = 2 * lax.stop_gradient(embeddings).var(0).sum()
-    return {"triplets": mined.astype(jnp.float32), "active": active / jnp.maximum(mined, 1), "spread": spread}
+    return {
+        "triplets": mined.astype(jnp.float32),
+        "active": active / jnp.maximum(mined, 1),
+        "spread": spread(embeddings),
+    }

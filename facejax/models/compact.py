@@ -1,48 +1,53 @@
 """A small convolutional embedding network, for the triplet loss."""
 
-from dataclasses import field
-
 import flax.linen as nn
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from facejax.models.layers import Normalise, kernel
-from facejax.ops.conv import Maps, conv, conv_pool, padded
+from facejax.models.layers import Normalise, conv, conv_pool, dense, flatten
+from facejax.ops.conv import Maps
 from facejax.ops.distances import unit
-from facejax.ops.patches import cut, standardise
+from facejax.ops.patches import resize, standardise
 
 
 class CompactNet(nn.Module):
-    """Stages of convolution and pooling, each followed by its `depths` residual blocks, then a dense layer."""
+    """Stages of convolution and pooling, each followed by residual blocks; then a convolution and a dense layer.
+
+    Attributes:
+        size: The height and width that a face is resized to.
+        grey: Whether to ignore colour.
+        widths: The channels of each stage.
+        depths: The number of residual blocks after each stage.
+        features: The length of an embedding.
+        unit_length: Whether embeddings are scaled to length 1.
+    """
 
     size: tuple[int, int] = (47, 39)
     grey: bool = False
     widths: tuple[int, ...] = (32, 64, 96)
     depths: tuple[int, ...] = (0, 0, 0)
     features: int = 128
-    unit_length: bool = field(default=True, metadata={"optional": True})
+    unit_length: bool = True
 
     @nn.compact
     def __call__(
         self, faces: Float[Array, "batch height width 3"], train: bool = False, axis_name: str | None = None
     ) -> Float[Array, "batch features"]:
-        """The embeddings, scaled to length 1 if `unit_length`."""
-
         def normalise(x: Array) -> Array:
             return Normalise(train, axis_name)(x)
 
-        def padded_conv(x: Maps, name: str) -> Maps:
-            return normalise(conv(padded(x, 1), kernel(self, name, (), len(x), 3, len(x))))
+        def residual_block(x: Maps, name: str) -> Maps:
+            y = conv(self, f"{name}a", x, width=len(x), side=3, same_size=True)
+            y = nn.relu(normalise(y))
+            y = conv(self, f"{name}b", y, width=len(x), side=3, same_size=True)
+            return nn.relu(x + normalise(y))
 
-        whole = jnp.array([0, 0, faces.shape[2], faces.shape[1]]) - 0.5
-        x = standardise(faces, self.grey)
-        x = x if x.shape[1:3] == self.size else cut(x, whole, self.size)
+        x = resize(standardise(faces, self.grey), self.size)
         for stage, (width, depth) in enumerate(zip(self.widths, self.depths, strict=True)):
-            x = nn.relu(normalise(conv_pool(x, kernel(self, f"conv{stage}", (), width, 3 if stage else 4, len(x)))))
+            x = conv_pool(self, f"conv{stage}", x, width, side=4 if stage == 0 else 3)
+            x = nn.relu(normalise(x))
             for block in range(depth):
-                x = nn.relu(
-                    x + padded_conv(nn.relu(padded_conv(x, f"block{stage}_{block}a")), f"block{stage}_{block}b")
-                )
-        x = nn.relu(normalise(conv(x, kernel(self, "top", (), 4 * len(x) // 3, 2, len(x))))).reshape(-1, len(faces))
-        embeddings = normalise(kernel(self, "dense", (), self.features, 1, len(x))[:, 0, 0] @ x).T
+                x = residual_block(x, f"block{stage}_{block}")
+        x = conv(self, "top", x, width=4 * len(x) // 3, side=2)
+        x = nn.relu(normalise(x))
+        embeddings = normalise(dense(self, "dense", flatten(x), self.features)).T
         return unit(embeddings) if self.unit_length else embeddings

@@ -14,11 +14,9 @@ _LAYOUTS = ("NHWC", "HWIO", "NHWC")
 
 
 class DlibResNet(nn.Module):
-    """150 × 150 RGB faces to 128 numbers. It has no batch statistics, so `train` changes nothing."""
+    """150 × 150 RGB faces to 128 numbers."""
 
-    def __call__(
-        self, faces: Float[Array, "batch 150 150 3"], train: bool = False, axis_name: str | None = None
-    ) -> Float[Array, "batch 128"]:
+    def __call__(self, faces: Float[Array, "batch 150 150 3"]) -> Float[Array, "batch 128"]:
         return self.run(faces)[0]
 
     @nn.compact
@@ -55,7 +53,7 @@ class DlibLayers(DlibResNet):
 
     blocks: ClassVar[tuple[int, ...]] = (17 * 17 * 32, 8 * 8 * 64, 8 * 8 * 128, 4 * 4 * 256, 256)
 
-    def __call__(self, faces: Array, train: bool = False, axis_name: str | None = None) -> Array:
+    def __call__(self, faces: Array) -> Array:
         added = self.run(faces)[1]
         maps = [nn.avg_pool(added[block], (2, 2), (2, 2)) for block in (2, 6)] + [added[block] for block in (9, 12, 13)]
         return jnp.concatenate([x.reshape(len(faces), -1) for x in maps], 1)

@@ -18,8 +18,16 @@ def equalise(grey: Float[Array, " pixels"]) -> Float[Array, " pixels"]:
 
 
 def face_vectors(faces: Float[Array, "batch height width 3"], equalised: bool) -> Float[Array, "batch pixels"]:
+    """Each face's grey pixels as one row."""
     grey = to_grey(faces).reshape(len(faces), -1)
     return jax.vmap(equalise)(grey) if equalised else grey
+
+
+class Thumbnail(nn.Module):
+    """The grey pixels themselves, which need no weights."""
+
+    def __call__(self, faces: Float[Array, "batch height width 3"]) -> Float[Array, "batch pixels"]:
+        return face_vectors(faces, equalised=False)
 
 
 class Eigenfaces(nn.Module):
@@ -30,12 +38,11 @@ class Eigenfaces(nn.Module):
     equalised: bool = False
 
     def setup(self) -> None:
+        """The mean face, and an eigenface in each row of `axes`."""
         self.mean = self.param("mean", nn.initializers.zeros, (self.pixels,))
         self.axes = self.param("axes", nn.initializers.zeros, (self.components, self.pixels))
 
-    def __call__(
-        self, faces: Float[Array, "batch height width 3"], train: bool = False, axis_name: str | None = None
-    ) -> Float[Array, "batch components"]:
+    def __call__(self, faces: Float[Array, "batch height width 3"]) -> Float[Array, "batch components"]:
         return matmul(face_vectors(faces, self.equalised) - self.mean, self.axes.T)
 
     def reconstruct(self, coordinates: Float[Array, "batch k"]) -> Float[Array, "batch pixels"]:

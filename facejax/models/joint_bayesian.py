@@ -24,6 +24,7 @@ class JointBayesian(Scorer):
 
     @nn.compact
     def project(self, features: Array) -> Array:
+        """Embeddings whose last number is the face's own term of the log-likelihood ratio."""
         mean = self.param("mean", nn.initializers.zeros, (features.shape[-1],))
         axes = self.param("axes", nn.initializers.zeros, (features.shape[-1], self.components))
         psi = self.param("psi", nn.initializers.ones, (self.components,))
@@ -35,6 +36,7 @@ class JointBayesian(Scorer):
         return jnp.sum((a - b)[..., :-1] ** 2, -1) + a[..., -1] + b[..., -1]
 
     def pairwise(self, a: Array, b: Array) -> Array:
+        """Every distance, as one matrix product."""
         return squared_distances(a[:, :-1], b[:, :-1]) + a[:, -1:] + b[:, -1]
 
 
@@ -49,9 +51,11 @@ def fit_joint_bayesian(
 
     features = np.asarray(unit(jnp.asarray(features)))
     pca = principal_components(features[:: len(features) // 4000 + 1], count=components)
-    mean, reduce = features.mean(0), np.asarray(pca.axes).T
+    mean = features.mean(0)
+    reduce = np.asarray(pca.axes).T
     x = ((features - mean) @ reduce).astype(np.float64)
-    counts, size = np.bincount(labels)[:, None], x.shape[1]
+    counts = np.bincount(labels)[:, None]
+    size = x.shape[1]
     means = np.zeros((len(counts), size))
     np.add.at(means, labels, x / counts[labels])
     scatter = (x - means[labels]).T @ (x - means[labels])
@@ -62,10 +66,12 @@ def fit_joint_bayesian(
         ]
         return scipy.linalg.eigh(*shrunk)
 
-    between, within = means.T @ means / len(means), scatter / max(1, len(x) - len(means))
+    between = means.T @ means / len(means)
+    within = scatter / max(1, len(x) - len(means))
     for _ in range(20):
         psi, axes = diagonalise(between, within)
-        back, variance = np.linalg.inv(axes), psi / (counts * psi + 1)
+        back = np.linalg.inv(axes)
+        variance = psi / (counts * psi + 1)
         person = (counts * variance * (means @ axes)) @ back
         residual = means - person
         between = (person.T @ person + back.T * variance.sum(0) @ back) / len(means)

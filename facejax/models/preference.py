@@ -19,7 +19,8 @@ class LinearHead(nn.Module):
 
 def odd_rbf(differences: Float[Array, "n k"], others: Float[Array, "m k"], gamma: float) -> Float[Array, "n m"]:
     """k(d, e) − k(d, −e) for the Gaussian kernel k: as if every choice had also been seen the other way round."""
-    lengths, products = jnp.sum(differences**2, 1)[:, None] + jnp.sum(others**2, 1), 2 * matmul(differences, others.T)
+    lengths = jnp.sum(differences**2, 1)[:, None] + jnp.sum(others**2, 1)
+    products = 2 * matmul(differences, others.T)
     return jnp.exp(-gamma * (lengths - products)) - jnp.exp(-gamma * (lengths + products))
 
 
@@ -43,6 +44,7 @@ class DenseHead(nn.Module):
 
     @nn.compact
     def __call__(self, a: Coordinates, b: Coordinates) -> Float[Array, " n"]:
-        hidden, output = nn.Dense(self.hidden), nn.Dense(1, use_bias=False, kernel_init=nn.initializers.zeros)
+        hidden = nn.Dense(self.hidden)
+        output = nn.Dense(1, use_bias=False, kernel_init=nn.initializers.zeros)
         forward, backward = (output(nn.relu(hidden(jnp.concatenate(pair, -1))))[..., 0] for pair in ([a, b], [b, a]))
         return LinearHead(name="linear")(a, b) + (forward - backward)

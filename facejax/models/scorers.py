@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from facejax.ops.distances import matmul, root, squared_distances, unit
+from facejax.ops.distances import ROUGH_ERROR, matmul, root, rough_cosines, squared_distances, unit
 
-RUN = 16  # Stored faces that a search rules out together.
+GROUP = 16  # Stored faces that a search rules out together.
 
 
 class Scorer(nn.Module):
@@ -20,36 +20,41 @@ class Scorer(nn.Module):
     roughness: ClassVar[float] = 0.0  # The most by which `roughly` can be wrong.
 
     def project(self, features: Float[Array, "n features"]) -> Float[Array, "n d"]:
+        """The embeddings for these features."""
         return unit(features)
 
     def __call__(self, a: Float[Array, "*n d"], b: Float[Array, "*n d"]) -> Float[Array, "*n"]:
+        """The distance between each row of `a` and the same row of `b`."""
         raise NotImplementedError
 
     def pairwise(self, a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
+        """The distance between every row of `a` and every row of `b`."""
         return self(a[:, None], b[None])
 
     def roughly(self, a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
+        """`pairwise`, perhaps faster, and wrong by at most `roughness`."""
         return self.pairwise(a, b)
 
-    def least_of_runs(self, a: Float[Array, "runs*16 d"], b: Float[Array, "m d"]) -> Float[Array, "runs m"]:
-        return self.roughly(a, b).reshape(-1, RUN, len(b)).min(1)
+    def group_minima(self, a: Float[Array, "groups*16 d"], b: Float[Array, "m d"]) -> Float[Array, "groups m"]:
+        """Roughly, the least distance between each `GROUP` consecutive rows of `a` and each row of `b`."""
+        return self.roughly(a, b).reshape(-1, GROUP, len(b)).min(1)
 
 
 class Cosine(Scorer):
     """1 − cos θ."""
 
-    roughness: ClassVar[float] = 0.008  # Each factor keeps eight bits, and the vectors have length 1.
+    roughness: ClassVar[float] = ROUGH_ERROR
 
     def __call__(self, a: Array, b: Array) -> Array:
         return jnp.sum((a - b) ** 2, -1) / 2
 
     def pairwise(self, a: Array, b: Array) -> Array:
+        """Every distance, as one matrix product."""
         return jnp.maximum(0, 1 - matmul(a, b.T))
 
     def roughly(self, a: Array, b: Array) -> Array:
-        # Without the barrier, XLA folds the transpose into the product and misses the fast kernel.
-        columns = jax.lax.optimization_barrier(b.T.astype(jnp.bfloat16).ravel()).reshape(b.shape[::-1])
-        return 1 - jnp.matmul(a.astype(jnp.bfloat16), columns, preferred_element_type=jnp.float32)
+        """The same product in bfloat16."""
+        return 1 - rough_cosines(a, b)
 
 
 class Euclidean(Scorer):
@@ -58,12 +63,14 @@ class Euclidean(Scorer):
     unit_length: ClassVar[bool] = False
 
     def project(self, features: Array) -> Array:
+        """The features themselves."""
         return features
 
     def __call__(self, a: Array, b: Array) -> Array:
         return root(jnp.sum((a - b) ** 2, -1))
 
     def pairwise(self, a: Array, b: Array) -> Array:
+        """Every distance, as one matrix product."""
         return root(squared_distances(a, b))
 
 

@@ -8,17 +8,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from facejax.ops import winograd
-from facejax.ops.conv import max_pool
-from facejax.ops.lowering import by_products
+from facejax.ops.conv import conv_image, pool_image, prepare_kernel
 
 BLOCKS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
 _WIDTHS = (64, 128, 256, 512, 512)
-_WINOGRAD_FROM = 128
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_MEAN = (0.485, 0.456, 0.406)
+_DEVIATION = (0.229, 0.224, 0.225)
 
 
 def layer_names(blocks: Sequence[int]) -> list[str]:
+    """`relu1_1` and so on, for blocks of these many layers."""
     return [f"relu{block}_{layer}" for block, count in enumerate(blocks, 1) for layer in range(1, count + 1)]
 
 
@@ -36,12 +35,13 @@ class VGG(nn.Module):
     def __call__(
         self, image: Float[Array, "height width 3"], layers: Sequence[str]
     ) -> dict[str, Float[Array, "h w c"]]:
-        x, found = (image - jnp.array(self.mean)) / jnp.array(self.deviation), {}
+        x = (image - jnp.array(self.mean)) / jnp.array(self.deviation)
+        found = {}
         linear = x
         for name in layer_names(self.blocks):
             if name.endswith("_1") and name != "relu1_1":
                 # Max pooling commutes with the ReLU. Done first, it leaves a quarter as much to keep for the gradient.
-                x = nn.relu(max_pool(_squares(linear), (1, 3))) if self.pooling == "max" else _squares(x).mean((1, 3))
+                x = nn.relu(pool_image(linear)) if self.pooling == "max" else pool_image(x, average=True)
             padding = self.padding if name == "relu1_1" else "zeros"
             linear = _Conv(self.widths[int(name[4]) - 1], padding, name=name.replace("relu", "conv"))(x)
             x = nn.relu(linear)
@@ -52,11 +52,6 @@ class VGG(nn.Module):
         return found
 
 
-def _squares(x: Array) -> Array:
-    height, width = x.shape[0] // 2, x.shape[1] // 2
-    return x[: 2 * height, : 2 * width].reshape(height, 2, width, 2, -1)
-
-
 class _Conv(nn.Module):
     features: int
     padding: str
@@ -65,26 +60,22 @@ class _Conv(nn.Module):
     def __call__(self, x: Array) -> Array:
         kernel = self.param("kernel", nn.initializers.he_normal(), (3, 3, x.shape[-1], self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        if self.has_variable("frozen", "kernel"):
-            return winograd.winograd_conv(x, self.get_variable("frozen", "kernel")) + bias
-        edge, layouts = self.padding == "edge", ("NHWC", "HWIO", "NHWC")
-        x = jnp.pad(x, ((1, 1), (1, 1), (0, 0)), "edge") if edge else x
-        y = jax.lax.conv_general_dilated(x[None], kernel, (1, 1), "VALID" if edge else "SAME", None, None, layouts)
-        return y[0] + bias
+        if self.padding == "edge":
+            x = jnp.pad(x, ((1, 1), (1, 1), (0, 0)), "edge")
+            layouts = ("NHWC", "HWIO", "NHWC")
+            return jax.lax.conv_general_dilated(x[None], kernel, (1, 1), "VALID", dimension_numbers=layouts)[0] + bias
+        return conv_image(x, kernel, self.get_variable("frozen", "kernel")) + bias
 
 
 def widths_of(params: dict[str, Any]) -> tuple[int, ...]:
+    """The channels of each block that these parameters have."""
     return tuple(len(params[name]["bias"]) for name in sorted(params) if name.endswith("_1"))
 
 
 def frozen(params: dict[str, Any]) -> dict[str, Any]:
-    """Variables for a `VGG` whose weights will not train. On a CPU, their kernels are prepared for a faster method."""
-    # With fewer channels, moving the transforms through memory costs more than they save.
-    prepared = [name for name in params if by_products() and params[name]["kernel"].shape[2] >= _WINOGRAD_FROM]
-    return {
-        "params": jax.device_put(params),
-        "frozen": {name: {"kernel": jax.jit(winograd.transform)(params[name]["kernel"])} for name in prepared},
-    }
+    """Variables for a `VGG` whose weights will not train, which lets its convolutions be prepared once."""
+    prepared = {name: {"kernel": prepare_kernel(layer["kernel"])} for name, layer in params.items()}
+    return {"params": jax.device_put(params), "frozen": prepared}
 
 
 class VGGFeatures(nn.Module):
@@ -97,9 +88,7 @@ class VGGFeatures(nn.Module):
     deviation: tuple[float, ...] = _DEVIATION
 
     @nn.compact
-    def __call__(
-        self, faces: Float[Array, "batch 224 224 3"], train: bool = False, axis_name: str | None = None
-    ) -> Float[Array, "batch features"]:
+    def __call__(self, faces: Float[Array, "batch 224 224 3"]) -> Float[Array, "batch features"]:
         batched = nn.vmap(VGG, {"params": None}, {"params": False}, in_axes=(0, None))
         x = batched(widths=self.widths, mean=self.mean, deviation=self.deviation, name="convolutions")(
             faces / 255, ("relu5_3",)

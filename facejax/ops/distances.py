@@ -4,10 +4,25 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from facejax.ops.cpu.pooling import first_place
+from facejax.ops.cpu.xla import transposed
+
+ROUGH_ERROR = 0.008  # Each factor keeps eight bits, and the vectors have length 1.
+
 
 def matmul(a: Array, b: Array) -> Array:
     """A product that a GPU may not round to TF32, which misorders close neighbours."""
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def rough_cosines(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
+    """The products of unit vectors in bfloat16: about twice as fast, and wrong by at most `ROUGH_ERROR`."""
+    return jnp.matmul(a.astype(jnp.bfloat16), transposed(b.astype(jnp.bfloat16)), preferred_element_type=jnp.float32)
+
+
+def place_of(value: Array, values: Float[Array, " n"]) -> Array:
+    """The index at which `value` first stands among `values`."""
+    return first_place(values, value)
 
 
 def at_least_float32(x: Array) -> Array:
@@ -27,6 +42,11 @@ def unit(x: Array, axis: int = -1) -> Array:
     return x * lax.rsqrt(jnp.sum(x * x, axis, keepdims=True) + 1e-12)
 
 
+def spread(embeddings: Float[Array, "n d"]) -> Array:
+    """The mean squared distance between the rows, without a gradient: 0 after a collapse."""
+    return 2 * lax.stop_gradient(embeddings).var(0).sum()
+
+
 def squared_distances(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
     """‖aᵢ − bⱼ‖² for every i and j.
 
@@ -35,7 +55,8 @@ def squared_distances(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[A
     """
     # Measuring from one of the points keeps the digits that tell nearly collapsed embeddings apart.
     origin = lax.stop_gradient(b[0])
-    a, b = a - origin, b - origin
+    a = a - origin
+    b = b - origin
     lengths = jnp.sum(a * a, 1)[:, None] + jnp.sum(b * b, 1)
     squared = lengths - 2 * matmul(a, b.T)
     return jnp.where(squared < 8 * jnp.finfo(squared.dtype).eps * lengths, 0, squared)  # That much is rounding.

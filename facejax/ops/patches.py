@@ -7,18 +7,21 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from facejax.ops.conv import Maps
-from facejax.ops.lowering import reshaped
+from facejax.ops.cpu.xla import reshaped
 
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2, in pixel centres.
 POSITIONS = ("face", "eyes", "nose band", "mouth", "left eye", "right eye", "nose", "left mouth", "right mouth")
 SCALES = (0.65, 1.0, 1.35)
+_LEAST_CONTRAST = 8  # Added to a face's deviation, so that the noise in a flat one is not blown up.
 PATCH_NAMES = tuple(f"{position} ×{scale}" for position in POSITIONS for scale in SCALES)
 
 
 def deepid_boxes(landmarks: Sequence[Sequence[float]]) -> tuple[Box, ...]:
     """DeepID's 27 patches, in the order of `PATCH_NAMES`, for a face with these five landmarks."""
     points = np.array(landmarks)
-    eyes, nose, mouth = points[:2].mean(0), points[2], points[3:].mean(0)
+    eyes = points[:2].mean(0)
+    nose = points[2]
+    mouth = points[3:].mean(0)
     box_width, box_height = np.array([2.3, 3.0]) * np.linalg.norm(points[1] - points[0])  # A detector's usual box.
     regions = [(0.7 * eyes + 0.3 * mouth, (0.75 * box_height, box_height))]
     regions += [(centre, (0.75 * box_height, 0.5625 * box_height)) for centre in (eyes, nose, mouth)]
@@ -44,7 +47,14 @@ def cut(faces: Maps, box: Float[Array, "4"], size: tuple[int, int]) -> Maps:
     return (across @ band.reshape(-1, width, batch)).reshape(channels, *size, batch)
 
 
+def resize(faces: Maps, size: tuple[int, int]) -> Maps:
+    """Whole faces at this height and width."""
+    _, height, width, _ = faces.shape
+    return faces if (height, width) == size else cut(faces, jnp.array([0, 0, width, height]) - 0.5, size)
+
+
 def to_grey(faces: Float[Array, "... 3"]) -> Float[Array, "..."]:
+    """The brightness of RGB pixels, by ITU-R BT.601."""
     return jnp.sum(faces * jnp.array([0.299, 0.587, 0.114]), -1)
 
 
@@ -52,4 +62,4 @@ def standardise(faces: Float[Array, "batch height width 3"], grey: bool) -> Maps
     """Give each face zero mean and unit deviation."""
     x = (to_grey(faces)[..., None] if grey else faces).transpose(3, 1, 2, 0)
     rows = reshaped(x, -1, len(faces))
-    return reshaped((rows - rows.mean(0)) / (rows.std(0) + 8), *x.shape)
+    return reshaped((rows - rows.mean(0)) / (rows.std(0) + _LEAST_CONTRAST), *x.shape)

@@ -12,6 +12,8 @@ from facejax.ops.distances import matmul, unit
 
 
 class Components(NamedTuple):
+    """The mean of some vectors, and the directions in which they vary most."""
+
     mean: Float[Array, " d"]
     axes: Float[Array, "k d"]  # Unit length, strongest first, each with its largest entry positive.
     variances: Float[np.ndarray, " k"]

@@ -9,8 +9,8 @@ from jaxtyping import Float, Int
 
 from facejax.data.photos import PhotoIndex
 from facejax.errors import FacejaxError
+from facejax.interop.matlab import read_matrix
 from facejax.io.formats import is_image
-from facejax.io.matlab import read_matrix
 from facejax.io.tables import Row, is_count, is_number, read_rows, whole
 
 Wins = Int[np.ndarray, "choices 2"]
@@ -20,6 +20,7 @@ NUMBERINGS = ("from-0", "from-1", "file-names")
 
 
 def choice_rows(path: Path) -> list[Row]:
+    """The rows of a text or `.mat` file of choices, with the faces not yet looked up."""
     if path.suffix.lower() != ".mat":
         rows = read_rows(path, lambda fields: is_number(fields[-1]) or is_image(Path(fields[0])), HEADER.split(","))
         return [row if len(row.fields) == 3 else row.words() for row in rows if not row.is_summary]
@@ -29,7 +30,8 @@ def choice_rows(path: Path) -> list[Row]:
 
 def read_choices(path: Path, names: Sequence[str], numbering: str = "") -> Wins:
     """Rows of first face, second face, and 0 for the first or 1 for the second. Faces are file names or numbers."""
-    rows, index = choice_rows(path), PhotoIndex(names, names)
+    rows = choice_rows(path)
+    index = PhotoIndex(names, names)
     for row in rows:
         if len(row.fields) != 3:
             raise row.error("expected two faces and a choice")

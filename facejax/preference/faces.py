@@ -40,7 +40,7 @@ def list_faces(data: str | os.PathLike[str]) -> list[Photo]:
 
 def prepare_faces(photos: list[Photo], crop: Crop, aligned: bool = False) -> FaceSet:
     """Every photograph, in order, since files of choices may count them."""
-    faces = prepare(photos, crop, aligned or Source(photos).is_precut())
+    faces = prepare(photos, crop, aligned or bool(Source(photos).framing()))
     if problems := [*faces.problems, *(f"{name}: no face found" for name in faces.names[~faces.found])]:
         raise FacejaxError(
             f"{problems[0]}; replace or remove it ({len(problems)} of {len(photos)} photographs are unusable)"

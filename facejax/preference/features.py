@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import flax.linen as nn
 import jax
 import numpy as np
 from jaxtyping import Array, Float
@@ -12,14 +11,14 @@ from jaxtyping import Array, Float
 from facejax.detection.align import head_crop
 from facejax.detection.yunet import YUNET
 from facejax.errors import FacejaxError
+from facejax.interop.matlab import read_vgg_face
+from facejax.interop.timm import read_timm, timm_file
 from facejax.io.downloads import needing
-from facejax.io.matlab import read_vgg_face
-from facejax.io.vgg_weights import read_timm, timm_file
 from facejax.models.dlib_resnet import DlibLayers
+from facejax.models.eigenfaces import Thumbnail
 from facejax.models.scorers import Euclidean
 from facejax.models.vgg import BLOCKS, VGGFeatures, layer_names, widths_of
 from facejax.ops.distances import matmul
-from facejax.ops.patches import to_grey
 from facejax.ops.pca import principal_components
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.store import load_model
@@ -27,16 +26,8 @@ from facejax.recognition.store import load_model
 _MOST_FACES = 1000  # That the coordinates are taken from.
 
 
-class Thumbnail(nn.Module):
-    """The grey pixels themselves, which need no weights."""
-
-    def __call__(
-        self, faces: Float[Array, "batch height width 3"], train: bool = False, axis_name: str | None = None
-    ) -> Array:
-        return to_grey(faces).reshape(len(faces), -1)
-
-
 def default_features(data: object) -> str:
+    """The features for this data, if the user names none."""
     return "pixels" if data == "demo" else "dlib-layers"  # The demo downloads nothing.
 
 
@@ -57,7 +48,8 @@ def load_features(name: str, weights: str = "") -> Embedder:
             raise FacejaxError(f"{name}: features are dlib-layers, fc6, fc7, pixels, dlib, or a run's folder")
         return load_model(name)
     convolutions = [relu.replace("relu", "conv") for relu in layer_names(BLOCKS["vgg16"])]
-    dense, network = ["fc6", "fc7"][: 1 + (name == "fc7")], VGGFeatures(name)
+    dense = ["fc6", "fc7"][: 1 + (name == "fc7")]
+    network = VGGFeatures(name)
     if weights.lower().endswith(".mat"):
         params, mean = read_vgg_face(Path(weights).expanduser())
         network = network.clone(mean=mean, deviation=(1 / 255,) * 3)
@@ -91,10 +83,8 @@ class Basis(NamedTuple):
 
 def fit_basis(model: Embedder, features: Float[np.ndarray, "n d"], most: int = 256) -> Basis:
     """Up to `most` principal axes. Each block of features gets an equal share of a total variance of 1."""
-    sample, sizes = (
-        features[:: len(features) // _MOST_FACES + 1],
-        np.array(getattr(model.network, "blocks", features.shape[1:])),
-    )
+    sample = features[:: len(features) // _MOST_FACES + 1]
+    sizes = np.array(getattr(model.network, "blocks", features.shape[1:]))
     variances = np.add.reduceat(sample.var(0), np.cumsum(sizes) - sizes) * len(sizes)
     scale = np.repeat(1 / np.sqrt(variances + 1e-20), sizes).astype(np.float32)
     pca = principal_components(sample * scale, count=most)

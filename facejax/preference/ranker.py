@@ -9,21 +9,23 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from facejax.detection.stream import Aligned
 from facejax.errors import FacejaxError
 from facejax.io import checkpoints
 from facejax.io.folders import as_list
 from facejax.io.images import ImageLike, Images
-from facejax.models.preference import DenseHead, KernelHead, LinearHead
+from facejax.models.preference import DenseHead
+from facejax.models.registry import from_description, stored_description
 from facejax.preference.features import Basis, load_features
 from facejax.preference.fitting import Head
-from facejax.recognition.embedder import Embedder, describe_module
+from facejax.recognition.embedder import Embedder
 from facejax.recognition.photos import embed
-
-_HEADS = {head.__name__: head for head in (LinearHead, KernelHead, DenseHead)}
 
 
 @dataclass(frozen=True)
 class Ranker:
+    """One person's taste: a feature network, coordinates for its features, and a head that compares two faces."""
+
     features: Embedder
     basis: Basis
     head: Head
@@ -38,20 +40,22 @@ class Ranker:
             ]
         )
 
-    def scores(self, images: Images, *, aligned: bool = False) -> Float[np.ndarray, " n"]:
+    def scores(self, images: Images, *, aligned: Aligned = False) -> Float[np.ndarray, " n"]:
+        """`scores_of` each photograph's subject."""
         return self.scores_of(embed(as_list(images), self.features, aligned=aligned))
 
-    def compare(self, first: ImageLike, second: ImageLike, *, aligned: bool = False) -> float:
+    def compare(self, first: ImageLike, second: ImageLike, *, aligned: Aligned = False) -> float:
         """Above 0 if the first face would be chosen. Swapping the two negates it."""
         a, b = (self.basis(embed([image], self.features, aligned=aligned)) for image in (first, second))
         return float(self.head(a, b)[0])
 
 
 def rank(
-    model: Ranker | str | os.PathLike[str], images: Images, *, aligned: bool = False
+    model: Ranker | str | os.PathLike[str], images: Images, *, aligned: Aligned = False
 ) -> list[tuple[ImageLike, float]]:
     """The photographs with their scores, the most preferred first."""
-    listed, ranker = as_list(images), model if isinstance(model, Ranker) else load_ranker(model)
+    listed = as_list(images)
+    ranker = model if isinstance(model, Ranker) else load_ranker(model)
     return sorted(zip(listed, ranker.scores(listed, aligned=aligned).tolist(), strict=True), key=lambda pair: -pair[1])
 
 
@@ -68,7 +72,7 @@ def save_ranker(ranker: Ranker, folder: Path, features: str, weights: str) -> No
         "features": str(Path(features).expanduser().absolute()) if Path(features).expanduser().is_dir() else features,
         "weights": weights and str(Path(weights).expanduser().absolute()),
         "fingerprint": ranker.features.fingerprint,
-        "head": describe_module(ranker.head.module),
+        "head": stored_description(ranker.head.module),
         "shapes": jax.tree.map(lambda x: list(x.shape), arrays),
     }
     checkpoints.save(folder, arrays, description, overwrite=True)
@@ -83,12 +87,13 @@ def load_ranker(model: str | os.PathLike[str]) -> Ranker:
     like = jax.tree.map(
         lambda shape: jax.ShapeDtypeStruct(shape, np.float32), stored["shapes"], is_leaf=lambda x: isinstance(x, list)
     )
-    arrays, features = checkpoints.restore(folder, like), load_features(stored["features"], stored["weights"])
+    arrays = checkpoints.restore(folder, like)
+    features = load_features(stored["features"], stored["weights"])
     if "network" in arrays:
         features = replace(features, variables={**features.variables, "network": arrays["network"]})
     if features.fingerprint != stored["fingerprint"]:
         raise FacejaxError(
             f"{model} was trained on other weights than {stored['weights'] or stored['features']} now holds"
         )
-    module = _HEADS[stored["head"].pop("kind")](**stored["head"])
+    module = from_description(stored["head"])
     return Ranker(features, Basis(**arrays["basis"]), Head(module, arrays["head"]), np.asarray(arrays["reference"]))

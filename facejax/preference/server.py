@@ -35,10 +35,15 @@ _POLICY = (
 
 
 class RatingServer(ThreadingHTTPServer):
+    """Serves one session's page on 127.0.0.1, at the secret address `url`."""
+
     def __init__(self, session: Session, faces: FaceSet, port: int) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
-        self.session, self.faces, self.lock = session, faces, threading.Lock()
-        self.token, self.host = secrets.token_urlsafe(24), f"127.0.0.1:{self.server_port}"
+        self.session = session
+        self.faces = faces
+        self.lock = threading.Lock()
+        self.token = secrets.token_urlsafe(24)
+        self.host = f"127.0.0.1:{self.server_port}"
         self.nonce = secrets.token_urlsafe(16)
         self.url = f"http://{self.host}/{self.token}/"
 
@@ -59,7 +64,8 @@ def rating_server(
     path = Path(output).expanduser().resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with held(path.with_name(f".{path.name}.lock"), f"{output} is in use by another `facejax rate`"):
-        photos, model = list_faces(data), load_features(features or default_features(data))
+        photos = list_faces(data)
+        model = load_features(features or default_features(data))
         faces = prepare_faces(photos, model.crop, aligned)
         embeddings = model.embed_crops(faces)
         problem = Problem(
@@ -93,7 +99,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(404, "text/plain", b"Open the address that facejax rate printed.")
         try:
             request = json.loads(self.rfile.read(min(max(0, int(self.headers["Content-Length"])), 256)))
-            turn, action = request["turn"], request["action"]
+            turn = request["turn"]
+            action = request["action"]
         except (ValueError, TypeError, KeyError):
             return self._send(400, "text/plain", b"Expected a turn and an action.")
         try:

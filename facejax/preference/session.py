@@ -20,13 +20,18 @@ class Session:
     """The file is the only record: each change is on disk before the next pair is chosen."""
 
     def __init__(self, problem: Problem, names: Sequence[str], path: Path, goal: int, seed: int | None = None) -> None:
-        self._problem, self._names, self._path, self._goal = problem, names, path, goal
-        self._rng, self._skipped = np.random.default_rng(seed), np.empty((0, 2), int)
+        self._problem = problem
+        self._names = names
+        self._path = path
+        self._goal = goal
+        self._rng = np.random.default_rng(seed)
+        self._skipped = np.empty((0, 2), int)
         if path.suffix.lower() != ".csv":
             raise FacejaxError(f"{path}: the name of a file of choices must end in .csv")
         if not path.exists() or not path.stat().st_size:
             write_text(path, HEADER + "\n")
-        self._wins, rows = read_choices(path, names), choice_rows(path)
+        self._wins = read_choices(path, names)
+        rows = choice_rows(path)
         if any(row.rearranged for row in rows):
             raise FacejaxError(f"{path} has other columns than {HEADER}, which new choices have; choose another file")
         if any(is_number(row.fields[0]) for row in rows):
@@ -34,6 +39,7 @@ class Session:
         self._show(None)
 
     def state(self) -> dict[str, Any]:
+        """What the page shows now."""
         pair = None if self._pair is None else self._pair.tolist()
         return {"turn": self._turn, "pair": pair, "done": len(self._wins), "goal": self._goal}
 
@@ -42,10 +48,12 @@ class Session:
         if turn != self._turn:
             return False
         if action == "undo" and len(self._wins):
-            last, lines = choice_rows(self._path)[-1], self._lines()
+            last = choice_rows(self._path)[-1]
+            lines = self._lines()
             del lines[last.line - 1 : last.line - 1 + last.lines]
             write_text(self._path, "\n".join(lines if len(self._wins) > 1 else [HEADER]) + "\n")
-            pair, self._wins = self._wins[-1], self._wins[:-1]
+            pair = self._wins[-1]
+            self._wins = self._wins[:-1]
             self._show(pair if last.numbers(2) == [0] else pair[::-1])
         elif action == "skip" and self._pair is not None:
             self._skipped = np.vstack([self._skipped, self._pair])

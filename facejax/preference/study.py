@@ -1,12 +1,11 @@
 """Measuring how well a taste is learned: on faces never seen, and on the usual split of pairs beside it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
-from ml_collections import ConfigDict
 
 from facejax.data.faceset import FaceSet
 from facejax.errors import FacejaxError
@@ -16,7 +15,7 @@ from facejax.preference.features import fit_basis
 from facejax.preference.fitting import Problem, fit_head
 from facejax.preference.ranker import Ranker
 from facejax.preference.selection import next_pair
-from facejax.preference.siamese import fine_tune
+from facejax.preference.siamese import SiameseSettings, fine_tune
 from facejax.recognition.embedder import Embedder
 
 CURVE = (10, 25, 50, 100, 200, 400, 1000)
@@ -31,6 +30,7 @@ class Taste:
     scores: Float[np.ndarray, " faces"] | None = None
 
     def choices_among(self, usable: np.ndarray, most: int, rng: np.random.Generator) -> Wins:
+        """In random order, the recorded choices between usable faces, or up to `most` that the scores imply."""
         if self.wins is not None:
             return rng.permutation(self.wins[usable[self.wins].all(1)])
         assert self.scores is not None
@@ -40,6 +40,7 @@ class Taste:
 
 
 def rater_taste(ratings: Float[np.ndarray, "raters faces"], rater: int, prior: bool) -> Taste:
+    """One row of a table of ratings, with the other rows for a `prior`."""
     return Taste(np.delete(ratings, rater, 0) if prior else ratings[:0], scores=ratings[rater])
 
 
@@ -53,12 +54,29 @@ def simulated_taste(faces: FaceSet, seed: int) -> Taste:
     )
 
 
-class Study:
-    """A set of faces with their features, and the config of `experiments.preference`."""
+@dataclass(frozen=True)
+class StudySettings:
+    """How a taste is fitted and measured. `python -m experiments.preference --help` explains each."""
 
-    def __init__(self, faces: FaceSet, features: Embedder, config: ConfigDict) -> None:
-        self.faces, self.features, self.config = faces, features, config
-        self.embeddings, self.family = features.embed_crops(faces), parents(faces)
+    method: str = "logistic"
+    cost: float = 0.0
+    pairs: int = 2000
+    test_share: float = 0.2
+    curve: bool = True
+    active: int = 0
+    seed: int = 0
+    siamese: SiameseSettings = field(default_factory=SiameseSettings)
+
+
+class Study:
+    """A set of faces with their features, on which tastes are fitted and measured."""
+
+    def __init__(self, faces: FaceSet, features: Embedder, settings: StudySettings) -> None:
+        self.faces = faces
+        self.features = features
+        self.settings = settings
+        self.embeddings = features.embed_crops(faces)
+        self.family = parents(faces)
 
     def _prepare(self, taste: Taste, usable: np.ndarray) -> tuple[Any, Problem]:
         """Nothing about a face that is not `usable` shapes the basis or the prior."""
@@ -70,33 +88,39 @@ class Study:
     def fit(
         self, taste: Taste, wins: Wins, usable: np.ndarray, folder: Path, prepared: tuple[Any, Problem] | None = None
     ) -> Ranker:
-        config, (basis, problem) = self.config, prepared or self._prepare(taste, usable)
-        head = fit_head(problem, wins, self._convex_method(), config.cost, config.seed)
+        """Learn from these choices, seeing only the `usable` faces. `folder` is for a Siamese network's checkpoints."""
+        settings = self.settings
+        basis, problem = prepared or self._prepare(taste, usable)
+        head = fit_head(problem, wins, self._convex_method(), settings.cost, settings.seed)
         reference = problem.coordinates[usable]
         ranker = Ranker(self.features, basis, head, reference[:: len(reference) // 128 + 1])
         return (
-            fine_tune(ranker, self.faces, wins, config.siamese, folder, config.seed)
-            if config.method == "siamese"
+            fine_tune(ranker, self.faces, wins, settings.siamese, folder, settings.seed)
+            if settings.method == "siamese"
             else ranker
         )
 
     def _convex_method(self) -> str:
-        return "logistic" if self.config.method == "siamese" else self.config.method
+        return "logistic" if self.settings.method == "siamese" else self.settings.method
 
     def embeddings_for(self, ranker: Ranker) -> Float[np.ndarray, "faces d"]:
+        """Every face's features under this ranker's network, which may have been fine-tuned."""
         return self.embeddings if ranker.features is self.features else ranker.features.embed_crops(self.faces)
 
     def measure(self, taste: Taste, number: int, folder: Path) -> dict[str, Any] | None:
         """One draw of held-out faces; None if the person told none of them apart."""
-        config, rng = self.config, np.random.default_rng((self.config.seed, number))
+        settings = self.settings
+        rng = np.random.default_rng((self.settings.seed, number))
         known = np.unique(taste.wins) if taste.wins is not None else np.flatnonzero(~np.isnan(np.asarray(taste.scores)))
         people = np.unique(self.family[known])
-        usable, unseen = sides(self.family, rng.permutation(people)[: round(config.test_share * len(people))])
-        wins, test = taste.choices_among(usable, config.pairs, rng), taste.choices_among(unseen, 5000, rng)
+        usable, unseen = sides(self.family, rng.permutation(people)[: round(settings.test_share * len(people))])
+        wins = taste.choices_among(usable, settings.pairs, rng)
+        test = taste.choices_among(unseen, 5000, rng)
         if not len(test) or len(wins) < 5:
             return None
         prepared = self._prepare(taste, usable)
-        problem, ranker = prepared[1], self.fit(taste, wins, usable, folder, prepared)
+        problem = prepared[1]
+        ranker = self.fit(taste, wins, usable, folder, prepared)
         coordinates = np.asarray(ranker.basis(self.embeddings_for(ranker)))
         result: dict[str, Any] = {
             "accuracy": _accuracy(ranker.head, coordinates, test),
@@ -104,19 +128,19 @@ class Study:
             "test_pairs": len(test),
         }
 
-        def accuracy(train: Wins, tested: Wins, cost: float = config.cost) -> float:
+        def accuracy(train: Wins, tested: Wins, cost: float = settings.cost) -> float:
             return _accuracy(
-                fit_head(problem, train, self._convex_method(), cost, config.seed), problem.coordinates, tested
+                fit_head(problem, train, self._convex_method(), cost, settings.seed), problem.coordinates, tested
             )
 
         cut = 4 * len(wins) // 5
         won, shown = (np.bincount(faces.ravel(), minlength=len(usable)) for faces in (wins[:cut, 0], wins[:cut]))
-        # Seen faces want little restraint.
-        result["pair_split"] = accuracy(wins[:cut], wins[cut:], config.cost or 30.0)
+        # Weak regularisation (C = 30), since these faces were in training.
+        result["pair_split"] = accuracy(wins[:cut], wins[cut:], settings.cost or 30.0)
         result["win_rate_baseline"] = _accuracy(np.subtract, (won + 0.5) / (shown + 1), wins[cut:])
-        result["curve"] = {size: accuracy(wins[:size], test) for size in CURVE if size < len(wins) and config.curve}
-        if config.active and taste.scores is not None:
-            for name, asked in _questions(problem, taste.scores, usable, config.active, rng).items():
+        result["curve"] = {size: accuracy(wins[:size], test) for size in CURVE if size < len(wins) and settings.curve}
+        if settings.active and taste.scores is not None:
+            for name, asked in _questions(problem, taste.scores, usable, settings.active, rng).items():
                 sizes = sorted({*(size for size in CURVE if size < len(asked)), len(asked)})
                 result[name] = {size: accuracy(wins_from_scores(taste.scores, asked[:size]), test) for size in sizes}
         return result
@@ -126,7 +150,8 @@ def _questions(
     problem: Problem, scores: np.ndarray, usable: np.ndarray, count: int, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """`count` pairs as `facejax rate` would choose them, and twice as many at random. A tie is a wasted question."""
-    rows, asked = np.flatnonzero(usable), np.empty((0, 2), int)
+    rows = np.flatnonzero(usable)
+    asked = np.empty((0, 2), int)
     seen = replace(
         problem, coordinates=problem.coordinates[rows], family=problem.family[rows], consensus=problem.consensus[rows]
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from facejax.errors import FacejaxError
-from facejax.recognition.metrics import Distances, Same, best_threshold
+from facejax.recognition.roc import Distances, Same, best_threshold
 
 FALSE_ACCEPT_RATE = 0.01  # The default share of strangers' faces that a gallery may name.
 _SAFETY = 2  # Other people's faces are not the calibration's, so aim this far below the rate that was asked for.
@@ -14,6 +14,8 @@ _SAFETY = 2  # Other people's faces are not the calibration's, so aim this far b
 
 @dataclass(frozen=True)
 class Calibration:
+    """A model's threshold for one pair, and how close strangers come."""
+
     threshold: float
     # (log₁₀ of the share of different-person pairs that are this close, distance), rarest first.
     strangers: tuple[tuple[float, float], ...]

@@ -17,20 +17,30 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Num
 
 from facejax.data.faceset import FaceSet
-from facejax.data.samplers import People
+from facejax.data.people import People
 from facejax.detection.align import Crop
+from facejax.detection.templates import crop_template
 from facejax.errors import FacejaxError
 from facejax.io.images import white_level
+from facejax.models.calling import init_network, run_network
+from facejax.models.registry import create_network, identifying_description, settings_of
 from facejax.models.scorers import Cosine, Scorer
-from facejax.ops.lowering import XLA_CONVOLUTIONS, jit_with_options
+from facejax.ops.compiling import jit_inference
+from facejax.ops.distances import at_least_float32
 from facejax.process import refuse_if_forked
 from facejax.progress import track
 from facejax.recognition.calibration import Calibration, calibration_from
 
+_CALIBRATION_FACES = 6000
+_CALIBRATION_TILES = 6  # The table of all their distances is at most this many of the scorer's blocks across.
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Embedder:
-    """A network with its variables, the crop that it expects, a distance, and thresholds for that distance."""
+    """A network with its variables, the crop that it expects, a distance, and thresholds for that distance.
+
+    `load_model` and `new_model` make one. It never changes: training and calibrating return another.
+    """
 
     network: nn.Module
     variables: dict[str, Any]  # Under "network" and "scorer".
@@ -84,12 +94,14 @@ class Embedder:
         width = min(1 << (len(b) - 1).bit_length(), 1024, self.scorer.block // 32)
         height = min(max(32, 1 << (len(a) - 1).bit_length()), self.scorer.block // width, 1 << 13)
         for i, j in product(range(0, len(a), height), range(0, len(b), width)):
-            rows, columns = slice(i, i + height), slice(j, j + width)
+            rows = slice(i, i + height)
+            columns = slice(j, j + width)
             padded = _padded(a[rows], height), _padded(b[columns], width)
             tile = np.asarray(_score(self.scorer, method, self.variables["scorer"], *padded))
             yield rows, columns, tile[: len(a) - i, : len(b) - j]
 
     def with_scorer(self, scorer: Scorer, variables: dict[str, Any] | None = None) -> "Embedder":
+        """The same network under another scorer, with that scorer's variables and no thresholds."""
         return replace(
             self, scorer=scorer, variables={**self.variables, "scorer": variables or {}}, calibration=None, name=""
         )
@@ -100,23 +112,28 @@ class Embedder:
 
     def calibrated(self, faces: FaceSet, embeddings: Float[np.ndarray, "n d"] | None = None) -> "Embedder":
         """The same model with thresholds from these people, who must be new to it."""
-        chosen = _few_of_each(faces.labels(), limit=min(6000, 6 * int(self.scorer.block**0.5)))
+        affordable = _CALIBRATION_TILES * math.isqrt(self.scorer.block)  # Fewer for a scorer that is slow.
+        chosen = _few_of_each(faces.labels(), limit=min(_CALIBRATION_FACES, affordable))
         faces = faces[chosen]
-        embeddings, labels = self.embed_crops(faces) if embeddings is None else embeddings[chosen], faces.labels()
+        embeddings = self.embed_crops(faces) if embeddings is None else embeddings[chosen]
+        labels = faces.labels()
         distinct = np.triu(np.ones((len(labels), len(labels)), bool), 1)
-        table, same = self.pairwise(embeddings, embeddings), (labels[:, None] == labels)[distinct]
+        table = self.pairwise(embeddings, embeddings)
+        same = (labels[:, None] == labels)[distinct]
         return replace(
             self, calibration=calibration_from(table[distinct], same, faces.count_people(), float(table.min())), name=""
         )
 
     @property
     def thresholds(self) -> Calibration:
+        """The calibration, which the model must have."""
         if self.calibration is None:
-            raise FacejaxError("this model has no threshold yet; call `calibrated` first")
+            raise FacejaxError("this model has no threshold yet; give it one with `calibrate`")
         return self.calibration
 
     @property
     def threshold(self) -> float:
+        """The largest distance at which two faces count as one person."""
         return self.thresholds.threshold
 
     @cached_property
@@ -125,29 +142,63 @@ class Embedder:
         faces = jax.ShapeDtypeStruct((2, self.crop.height, self.crop.width, 3), np.uint8)
         return jax.eval_shape(self.apply, self.variables, faces).shape[1]
 
-    def description(self) -> dict[str, Any]:
-        """Everything but the variables that decides an embedding or a distance, as plain JSON values."""
-        modules = {"network": describe_module(self.network), "scorer": describe_module(self.scorer)}
-        return {**modules, "crop": dataclasses.asdict(self.crop), "mirror": self.mirror, "zoom": self.zoom}
-
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for models whose embeddings may be compared. Calibrating anew leaves it as it is."""
-        total = hashlib.sha256(json.dumps(self.description(), sort_keys=True).encode())
+        """Equal for models whose embeddings may be compared. Calibrating anew leaves it as it is.
+
+        It covers the weights and this description, whose form is part of the stored format.
+        """
+        description = {
+            "network": identifying_description(self.network),
+            "scorer": identifying_description(self.scorer),
+            "crop": describe_crop(self.crop),
+            "mirror": self.mirror,
+            "zoom": self.zoom,
+        }
+        total = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
         for leaf in jax.tree.leaves(self.variables):
             total.update(np.asarray(leaf).tobytes())
         return total.hexdigest()[:16]
 
+    def __repr__(self) -> str:
+        network, scorer = (identifying_description(module)["kind"] for module in (self.network, self.scorer))
+        parts = [
+            f"{network} on {self.crop.height} × {self.crop.width} faces",
+            f"{sum(np.size(leaf) for leaf in jax.tree.leaves(self.variables)):,} weights",
+            f"{scorer} scorer",
+            f"threshold {self.threshold:.4g}" if self.calibration else "not calibrated",
+        ]
+        return f"Embedder({', '.join(([self.name] if self.name else []) + parts)})"
 
-def describe_module(module: nn.Module) -> dict[str, Any]:
-    """A module's class and settings."""
-    settings = {}
-    for field in dataclasses.fields(module):
-        value = getattr(module, field.name)
-        # A setting that came after a release is left out at its default, so that stored fingerprints stay valid.
-        if field.name not in ("parent", "name") and not (field.metadata.get("optional") and value == field.default):
-            settings[field.name] = value
-    return {"kind": type(module).__name__, **settings}
+
+def new_model(network: nn.Module | str, crop: Crop | str, *, seed: int = 0, mirror: bool = True) -> Embedder:
+    """An untrained model, compared by cosine distance.
+
+    Args:
+        network: A Flax Linen module, as `register_network` describes it, or a registered one's name.
+        crop: The faces that it takes: a training set's `crop`, or a template's name.
+        seed: For the starting weights.
+        mirror: Embed a face as the mean of its own features and its mirror image's.
+
+    >>> new_model("CompactNet", "arcface")
+    Embedder(CompactNet on 112 × 112 faces, 224,512 weights, Cosine scorer, not calibrated)
+    """
+    network = create_network(network) if isinstance(network, str) else network
+    crop = crop_template(crop) if isinstance(crop, str) else crop
+    if not isinstance(network, nn.Module):
+        raise FacejaxError(f"a network is an instance of flax.linen.Module, not {network!r}")
+    faces = jnp.zeros((2, crop.height, crop.width, 3))
+    features = jax.eval_shape(lambda: init_network(network, jax.random.key(seed), faces)[0])
+    if getattr(features, "ndim", None) != 2 or len(features) != len(faces):
+        shape = jax.tree.map(jnp.shape, features)
+        raise FacejaxError(f"a network must return one array of batch × features; for 2 faces this gives {shape}")
+    variables = jax.jit(lambda key: init_network(network, key, faces)[1])(jax.random.key(seed))
+    return Embedder(network, {"network": variables, "scorer": {}}, crop, mirror=mirror)
+
+
+def describe_crop(crop: Crop) -> dict[str, Any]:
+    """A crop as plain JSON values. A field that format 1 lacks is left out at its default, so galleries stay valid."""
+    return settings_of(crop, always=("height", "width", "landmarks", "by_eyes", "precut"))
 
 
 def _as_crops(faces: Any) -> np.ndarray:
@@ -175,16 +226,16 @@ def _embed(
 ) -> Array:
     faces = _from_0_to_255(faces)
     with jax.default_matmul_precision("highest"):  # The same face must embed alike on every device.
-        features: Any = network.apply(
-            variables["network"], jnp.concatenate([_magnified(faces, zoom), faces[:, :, ::-1]]) if mirror else faces
-        )
+        views = jnp.concatenate([_magnified(faces, zoom), faces[:, :, ::-1]]) if mirror else faces
+        features = run_network(network, variables["network"], views)
+    features = at_least_float32(features)
     if mirror:
         features = (features[: len(faces)] + features[len(faces) :]) / 2
     return jnp.asarray(scorer.apply(variables["scorer"], features, method="project"))
 
 
 # JAX takes options only at the outermost `jit`, and `apply` may be inside a user's.
-_embed_batch = jit_with_options(XLA_CONVOLUTIONS, static_argnums=(0, 1, 2, 3))(_embed)
+_embed_batch = jit_inference(static_argnums=(0, 1, 2, 3))(_embed)
 
 
 def _magnified(faces: Array, zoom: float) -> Array:

@@ -14,6 +14,7 @@ from jaxtyping import Float
 from facejax.data.layout import PERSON, folder_photos
 from facejax.data.photos import person_key
 from facejax.detection.photo import digest
+from facejax.detection.stream import Aligned
 from facejax.errors import FacejaxError, PhotoError
 from facejax.io.folders import as_list, each_image
 from facejax.io.images import ImageLike, Images, describe, is_one_image, path_of
@@ -56,7 +57,8 @@ class Gallery:
     """
 
     def __init__(self, path: str | os.PathLike[str], model: ModelLike = None) -> None:
-        self._file, self._given = GalleryFile(Path(path)), model
+        self._file = GalleryFile(Path(path))
+        self._given = model
         self._loaded: tuple[Header | None, list[str], np.ndarray] = (None, [], np.empty((0, 0)))
 
     @cached_property
@@ -72,14 +74,15 @@ class Gallery:
         return model
 
     def enroll(
-        self, images: Images, name: str | None = None, *, aligned: bool = False, strict: bool = True
+        self, images: Images, name: str | None = None, *, aligned: Aligned = False, strict: bool = True
     ) -> Enrolment:
         """Add each photograph's subject under `name` or, without one, under the name of the folder's subfolder.
 
         Every usable photograph is stored. Then any others raise `PhotoError` or, unless `strict`, are listed.
         """
         named = [(image, name) for image in as_list(images)] if name is not None else _named_by_folder(images)
-        names, report = [clean_name(name) for _, name in named], Enrolment()
+        names = [clean_name(name) for _, name in named]
+        report = Enrolment()
         photos = embed_photos((image for image, _ in named), self.model, aligned=aligned)
         results = zip(names, track(map(with_face, photos), "Enrolling", len(named)), strict=True)
         while chunk := list(islice(results, 128)):
@@ -107,7 +110,7 @@ class Gallery:
         self._add(entries, all_or_none=True)
 
     def identify(
-        self, image: ImageLike, *, aligned: bool = False, false_accept_rate: float = FALSE_ACCEPT_RATE
+        self, image: ImageLike, *, aligned: Aligned = False, false_accept_rate: float = FALSE_ACCEPT_RATE
     ) -> list[Match]:
         """Name every face in a photograph, largest first. Raises `PhotoError` if it has none."""
         (result,) = self.identify_each([image], aligned=aligned, false_accept_rate=false_accept_rate)
@@ -116,7 +119,7 @@ class Gallery:
         return result
 
     def identify_each(
-        self, images: Images, *, aligned: bool = False, false_accept_rate: float = FALSE_ACCEPT_RATE
+        self, images: Images, *, aligned: Aligned = False, false_accept_rate: float = FALSE_ACCEPT_RATE
     ) -> Iterator[list[Match] | PhotoError]:
         """`identify` for many photographs, in order. A bad one yields its error and stops nothing."""
         check_rate(false_accept_rate)

@@ -90,7 +90,8 @@ class GalleryFile:
 
     def _once_unlocked(self, database: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
         """SQLite is deaf to Ctrl-C while it waits for a lock, so it waits only briefly, and is asked again."""
-        started, told = time.monotonic(), False
+        started = time.monotonic()
+        told = False
         while True:
             try:
                 return database.execute(statement)
@@ -183,7 +184,8 @@ class GalleryFile:
         """Every face's name, and the vectors as rows."""
         with self._open() as database:
             names: list[str] = []
-            (count,), vectors = database.execute("SELECT count(*) FROM faces").fetchone(), np.empty((0, 0), "<f4")
+            (count,) = database.execute("SELECT count(*) FROM faces").fetchone()
+            vectors = np.empty((0, 0), "<f4")
             rows = database.execute("SELECT name, vector FROM faces ORDER BY id")
             while block := rows.fetchmany(512):
                 values = np.frombuffer(b"".join([row[1] for row in block]), "<f4").reshape(len(block), -1)

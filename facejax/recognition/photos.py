@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
 from jaxtyping import Float
 
-from facejax.detection.stream import AlignedPhoto, align_photos
+from facejax.detection.stream import Aligned, AlignedPhoto, Detector, align_photos
 from facejax.detection.subject import subject
+from facejax.detection.yunet import Face
 from facejax.errors import FacejaxError, PhotoError
 from facejax.io.folders import each_image
-from facejax.io.images import ImageLike, Images, is_one_image, path_of
+from facejax.io.images import ImageLike, Images, Pixels, is_one_image, path_of
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.store import ModelLike, load_model
 
@@ -22,6 +23,14 @@ class EmbeddedPhoto(AlignedPhoto):
     """What one photograph shows, with an embedding for each of its `faces`."""
 
     embeddings: Float[np.ndarray, "faces d"]
+
+
+@dataclass(frozen=True, eq=False)
+class EmbeddedFace(Face):
+    """A face with its `box`, `landmarks` and `score`, its aligned `crop`, and its `embedding`."""
+
+    crop: Pixels = field(repr=False)
+    embedding: Float[np.ndarray, " d"] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -37,19 +46,42 @@ class Verdict:
         return self.same
 
 
-def embed(images: Images, model: ModelLike = None, *, aligned: bool = False) -> Float[np.ndarray, "*n d"]:
+def faces(
+    image: ImageLike, model: ModelLike = None, *, aligned: Aligned = False, detector: Detector | None = None
+) -> list[EmbeddedFace]:
+    """Every face in a photograph, largest first. Without any, the list is empty.
+
+    The other arguments are as for `embed`.
+
+    Raises:
+        PhotoError: The image cannot be read.
+    """
+    (photo,) = embed_photos([image], load_model(model), aligned=aligned, detector=detector, everyone=True)
+    if isinstance(photo, PhotoError):
+        raise photo
+    found = zip(photo.faces, photo.crops, photo.embeddings, strict=True)
+    return [EmbeddedFace(face.box, face.landmarks, face.score, crop, embedding) for face, crop, embedding in found]
+
+
+def embed(
+    images: Images, model: ModelLike = None, *, aligned: Aligned = False, detector: Detector | None = None
+) -> Float[np.ndarray, "*n d"]:
     """The embedding of each photograph's subject: a vector for one image, a row each for several or a folder.
 
     Args:
         images: One image, a folder, or any iterable of these.
         model: What `load_model` takes.
-        aligned: The images are face crops already.
+        aligned: True if the images are crops of the model's kind, or the name of the template that they are crops of.
+        detector: Gives the faces in an RGB array. The default is YuNet.
 
     Raises:
         PhotoError: An image cannot be read, or has no clear subject.
     """
     embedder = load_model(model)
-    rows = [checked(photo).embeddings[0] for photo in embed_photos(each_image(images), embedder, aligned=aligned)]
+    rows = [
+        checked(photo).embeddings[0]
+        for photo in embed_photos(each_image(images), embedder, aligned=aligned, detector=detector)
+    ]
     if is_one_image(images) and not ((path := path_of(images)) and path.is_dir()):  # type: ignore[arg-type]
         return rows[0]
     return np.array(rows) if rows else np.empty((0, embedder.size), np.float32)
@@ -60,7 +92,8 @@ def verify(
     second: ImageLike,
     model: ModelLike = None,
     *,
-    aligned: bool = False,
+    aligned: Aligned = False,
+    detector: Detector | None = None,
     threshold: float | None = None,
 ) -> Verdict:
     """Say whether two photographs show one person, by comparing their subjects.
@@ -68,7 +101,8 @@ def verify(
     Args:
         first, second: The images.
         model: What `load_model` takes.
-        aligned: The images are face crops already.
+        aligned: True if the images are crops of the model's kind, or the name of the template that they are crops of.
+        detector: Gives the faces in an RGB array. The default is YuNet.
         threshold: The largest distance that counts as one person. The default is the model's own.
 
     Raises:
@@ -77,7 +111,7 @@ def verify(
     if threshold is not None and not math.isfinite(threshold):
         raise FacejaxError(f"the threshold must be a finite number, not {threshold}")
     embedder = load_model(model)
-    a, b = map(checked, embed_photos([first, second], embedder, aligned=aligned))
+    a, b = map(checked, embed_photos([first, second], embedder, aligned=aligned, detector=detector))
     distance = float(embedder.distances(a.embeddings, b.embeddings)[0])
     threshold = embedder.threshold if threshold is None else threshold
     return Verdict(distance <= threshold, distance, threshold, (a.count, b.count))
@@ -101,10 +135,15 @@ def with_face(result: EmbeddedPhoto | PhotoError) -> EmbeddedPhoto | PhotoError:
 
 
 def embed_photos(
-    images: Iterable[ImageLike], model: Embedder, *, aligned: bool = False, everyone: bool = False
+    images: Iterable[ImageLike],
+    model: Embedder,
+    *,
+    aligned: Aligned = False,
+    detector: Detector | None = None,
+    everyone: bool = False,
 ) -> Iterator[EmbeddedPhoto | PhotoError]:
     """Embed each photograph's subject, or `everyone` in it. Results come in order, and a bad file stops nothing."""
-    results = align_photos(images, model.crop, aligned=aligned, choose=None if everyone else subject)
+    results = align_photos(images, model.crop, aligned=aligned, detector=detector, choose=None if everyone else subject)
     while chunk := list(islice(results, max(32, model.batch))):
         crops = [result.crops for result in chunk if isinstance(result, AlignedPhoto)]
         embeddings = model.embed_crops(np.concatenate(crops)) if crops else np.empty((0, 0))

@@ -3,6 +3,7 @@
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from facejax.detection.stream import Aligned
 from facejax.errors import FacejaxError
 from facejax.io.images import ImageLike
 from facejax.models.eigenfaces import Eigenfaces
@@ -12,7 +13,7 @@ from facejax.recognition.store import ModelLike, load_model
 
 
 def reconstruct(
-    image: ImageLike, model: ModelLike, *, components: int | None = None, aligned: bool = False
+    image: ImageLike, model: ModelLike, *, components: int | None = None, aligned: Aligned = False
 ) -> UInt8[np.ndarray, "height width"]:
     """The mean face plus the first `components` eigenfaces (default: all), at the photograph's coordinates."""
     embedder = load_model(model)
@@ -29,6 +30,7 @@ def reconstruct(
 def reconstruct_crops(
     model: Embedder, crops: Float[np.ndarray, "n height width 3"], components: int | None
 ) -> UInt8[np.ndarray, "n height width"]:
+    """`reconstruct` for faces that are aligned already."""
     variables = model.variables["network"]
     coordinates = np.asarray(model.network.apply(variables, crops.astype(np.float32)))
     pixels = np.asarray(model.network.apply(variables, coordinates[:, :components], method="reconstruct"))

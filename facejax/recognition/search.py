@@ -1,56 +1,88 @@
-"""Exact nearest-neighbour search, in blocks."""
+"""Exact nearest-neighbour search, in memory that does not grow with probes × stored faces.
+
+It has two passes. The first takes rough distances, and keeps only the least for each group of 16 stored faces. A group
+whose least is too far beyond a probe's best cannot hold its nearest face. The second pass measures the other groups.
+"""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from facejax.models.scorers import RUN
+from facejax.models.scorers import GROUP
 from facejax.recognition.embedder import Embedder
 
-_WAITING = 1 << 16
+_MOST_WAITING = 1 << 16  # Candidates that are kept before they are measured.
+_MEASURED_TOGETHER = 512
+
+
+class _Candidates(NamedTuple):
+    """Groups of stored faces, each with a probe whose nearest face it may hold."""
+
+    first_rows: Int[np.ndarray, " n"]
+    probes: Int[np.ndarray, " n"]
+    rough_distances: Float[np.ndarray, " n"]
+
+    def select(self, which: np.ndarray | slice) -> "_Candidates":
+        return _Candidates(*(column[which] for column in self))
 
 
 def nearest(
     model: Embedder, probes: Float[np.ndarray, "n d"], stored: Float[np.ndarray, "m d"]
 ) -> tuple[Int[np.ndarray, " n"], Float[np.ndarray, " n"]]:
-    """Each probe's nearest stored row, and the distance to it. Memory does not grow with n × m.
-
-    Rough distances rule out nearly every run of stored rows. The runs that could hold a nearer one are measured.
-    """
-    best, distances = np.zeros(len(probes), int), np.full(len(probes), np.inf, np.float32)
-    for candidates in _candidates(model, probes, stored):
-        for start in range(0, len(candidates), 512):
-            firsts, asking = candidates[start : start + 512].T
-            members = np.minimum(firsts[:, None] + np.arange(RUN), len(stored) - 1)
-            exact = model.distances(probes[asking, None], stored[members])
-            values, places = exact.min(1), members[np.arange(len(members)), exact.argmin(1)]
-            order = np.argsort(values, kind="stable")
-            least = order[np.unique(asking[order], return_index=True)[1]]
-            nearer = least[values[least] < distances[asking[least]]]
-            best[asking[nearer]], distances[asking[nearer]] = places[nearer], values[nearer]
-    return best, distances
+    """Each probe's nearest stored row, and the distance to it."""
+    best_rows = np.zeros(len(probes), int)
+    best_distances = np.full(len(probes), np.inf, np.float32)
+    for candidates in _rough_pass(model, probes, stored):
+        for start in range(0, len(candidates.probes), _MEASURED_TOGETHER):
+            some = candidates.select(slice(start, start + _MEASURED_TOGETHER))
+            rows, distances = _nearest_in_groups(model, probes[some.probes], stored, some.first_rows)
+            winners = _least_for_each(some.probes, distances)
+            winners = winners[distances[winners] < best_distances[some.probes[winners]]]
+            best_rows[some.probes[winners]] = rows[winners]
+            best_distances[some.probes[winners]] = distances[winners]
+    return best_rows, best_distances
 
 
-def _candidates(model: Embedder, probes: np.ndarray, stored: np.ndarray) -> Iterator[Int[np.ndarray, "n 2"]]:
-    """A run's first row, and a probe that it may be nearest to. They wait, since later runs rule out most of them."""
-    bounds = np.full(len(probes), np.inf, np.float32)
-    waiting: list[tuple[np.ndarray, ...]] = []
-    count = 0
+def _rough_pass(model: Embedder, probes: np.ndarray, stored: np.ndarray) -> Iterator[_Candidates]:
+    """The groups that rough distances cannot rule out. They wait a while, since later groups rule out most."""
+    slack = 2 * model.scorer.roughness  # The best so far may be too near by its error, and a rival too far by its own.
+    limits = np.full(len(probes), np.inf, np.float32)  # Beyond these, a group is ruled out.
+    waiting: list[_Candidates] = []
+    waiting_count = 0
 
-    def remaining() -> np.ndarray:
-        firsts, asking, rough = map(np.concatenate, zip(*waiting, strict=True))
-        return np.c_[firsts, asking][rough <= bounds[asking]]
+    def still_in_reach() -> _Candidates:
+        candidates = _Candidates(*map(np.concatenate, zip(*waiting, strict=True)))
+        return candidates.select(candidates.rough_distances <= limits[candidates.probes])
 
-    for rows, columns, least in model.tiles(stored, probes, "least_of_runs"):
-        bounds[columns] = np.minimum(bounds[columns], least.min(0) + 2 * model.scorer.roughness)
-        runs, asking = np.divmod(np.flatnonzero(least <= bounds[columns]), least.shape[1])
-        waiting.append((rows.start + RUN * runs, columns.start + asking, least[runs, asking]))
-        if (count := count + len(runs) + 1) > _WAITING:
-            yield remaining()
-            waiting, count = [], 0
+    for rows, columns, minima in model.tiles(stored, probes, "group_minima"):
+        limits[columns] = np.minimum(limits[columns], minima.min(0) + slack)
+        groups, asking = np.divmod(np.flatnonzero(minima <= limits[columns]), minima.shape[1])
+        waiting.append(_Candidates(rows.start + GROUP * groups, columns.start + asking, minima[groups, asking]))
+        waiting_count += len(groups) + 1
+        if waiting_count > _MOST_WAITING:
+            yield still_in_reach()
+            waiting.clear()
+            waiting_count = 0
     if waiting:
-        yield remaining()
+        yield still_in_reach()
+
+
+def _nearest_in_groups(
+    model: Embedder, probes: np.ndarray, stored: np.ndarray, first_rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each probe, the nearest row in its own group, and the exact distance."""
+    members = np.minimum(first_rows[:, None] + np.arange(GROUP), len(stored) - 1)
+    distances = model.distances(probes[:, None], stored[members])
+    return members[np.arange(len(members)), distances.argmin(1)], distances.min(1)
+
+
+def _least_for_each(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each distinct key, the index of its least value."""
+    by_value = np.argsort(values, kind="stable")
+    first_of_each = np.unique(keys[by_value], return_index=True)[1]
+    return by_value[first_of_each]
 
 
 def nearest_people(
@@ -61,11 +93,14 @@ def nearest_people(
     k: int = 10,
 ) -> tuple[Int[np.ndarray, "n k"], Float[np.ndarray, " n"]]:
     """Each probe's k nearest people, by their nearest face, and the distance to the first."""
-    order = np.argsort(labels, kind="stable")
-    people, starts = np.unique(labels[order], return_index=True)
-    stored, ranked, distances = stored[order], [], []
+    by_person = np.argsort(labels, kind="stable")
+    people, starts = np.unique(labels[by_person], return_index=True)
+    stored = stored[by_person]
+    ranked = []
+    least = []
     for start in range(0, len(probes), 256):
-        by_person = np.minimum.reduceat(model.pairwise(probes[start : start + 256], stored), starts, axis=1)
-        ranked.append(people[np.argsort(by_person, 1, kind="stable")[:, :k]])
-        distances.append(by_person.min(1))
-    return np.concatenate(ranked), np.concatenate(distances)
+        to_faces = model.pairwise(probes[start : start + 256], stored)
+        to_people = np.minimum.reduceat(to_faces, starts, axis=1)
+        ranked.append(people[np.argsort(to_people, 1, kind="stable")[:, :k]])
+        least.append(to_people.min(1))
+    return np.concatenate(ranked), np.concatenate(least)

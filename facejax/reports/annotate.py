@@ -12,11 +12,12 @@ from facejax.io.images import ImageLike, read_image
 if TYPE_CHECKING:  # `facejax detect` does without JAX.
     from facejax.recognition.gallery import Match
 
-_KNOWN, _UNKNOWN = (0, 140, 70), (200, 60, 30)
+_KNOWN = (0, 140, 70)
+_UNKNOWN = (200, 60, 30)
 
 
 def annotate(image: ImageLike, faces: Iterable["Face | Match"]) -> Image.Image:
-    """An upright copy of the photograph with the results of `detect` or `Gallery.identify` on it."""
+    """An upright copy of the photograph with the results of `detect`, `faces` or `Gallery.identify` on it."""
     picture = Image.fromarray(read_image(image))
     draw = ImageDraw.Draw(picture)
     typeface = metadata.distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
@@ -30,9 +31,12 @@ def annotate(image: ImageLike, faces: Iterable["Face | Match"]) -> Image.Image:
             for x, y in face.landmarks:
                 draw.circle((x, y), line, fill=colour)
             continue
-        label, font = face.name or "unknown", ImageFont.truetype(str(typeface), max(12, round((x2 - x1) / 7)))
-        width, height = font.getlength(label) + 2 * line, 1.3 * font.size
-        left, top = max(0, min(x1, picture.width - width)), min(y2, picture.height - height)
+        label = face.name or "unknown"
+        font = ImageFont.truetype(str(typeface), max(12, round((x2 - x1) / 7)))
+        width = font.getlength(label) + 2 * line
+        height = 1.3 * font.size
+        left = max(0, min(x1, picture.width - width))
+        top = min(y2, picture.height - height)
         draw.rectangle((left, top, left + width, top + height), fill=colour)
         draw.text((left + line, top + height / 2), label, font=font, fill="white", anchor="lm")
     return picture

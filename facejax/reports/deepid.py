@@ -5,17 +5,21 @@ import jax.numpy as jnp
 import numpy as np
 
 from facejax.data.splits import Split
+from facejax.evaluation.scorers import Assessment
 from facejax.ops.patches import cut
 from facejax.reports.figures import curves, panels, picture_grid
 from facejax.reports.verification import verification_page
 from facejax.runs.folder import Run
-from facejax.training.assessment import Assessment
 from facejax.training.loop import read_history
 
 
 def write_report(run: Run, split: Split, assessment: Assessment) -> None:
-    page, model, results = verification_page("DeepID", split, assessment), assessment.model, assessment.results
-    names, accuracies = list(results["patches"]), list(results["patches"].values())
+    """Write a DeepID run's `report.html`."""
+    page = verification_page("DeepID", split, assessment)
+    model = assessment.model
+    results = assessment.results
+    names = list(results["patches"])
+    accuracies = list(results["patches"].values())
     face = jnp.asarray(split.test.pixels(slice(1)).transpose(3, 1, 2, 0), jnp.float32)
     patches = jax.jit(jax.vmap(lambda box: cut(face, box, model.network.patch_size)))(jnp.array(model.network.boxes))
     images = list(np.asarray(patches)[..., 0].transpose(0, 2, 3, 1))

@@ -23,12 +23,10 @@ def write_report(
     results: dict[str, Any],
 ) -> None:
     """`embedded` holds the gallery's embeddings and the probes'."""
-    page, shape, gallery, probes = (
-        Page("Eigenfaces"),
-        (model.crop.height, model.crop.width),
-        protocol.gallery,
-        protocol.probes,
-    )
+    page = Page("Eigenfaces")
+    shape = (model.crop.height, model.crop.width)
+    gallery = protocol.gallery
+    probes = protocol.probes
     page.section(
         f"{results['rank_1']:.1%} of probes are nearest to their own person",
         f"{len(probes)} probes against {len(gallery)} stored faces.",
@@ -39,7 +37,8 @@ def write_report(
     )
 
     page.section("The mean face", figure=picture_grid([np.reshape(pca.mean, shape)], ["mean"], 1, width=2))
-    axes, shares = np.asarray(pca.axes[:10]), pca.variances / pca.total_variance
+    axes = np.asarray(pca.axes[:10])
+    shares = pca.variances / pca.total_variance
     pictures = [(128 + 127 * axis / np.abs(axis).max()).reshape(shape) for axis in axes]
     page.section(
         "The first eigenfaces",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from facejax.recognition.metrics import roc
+from facejax.recognition.roc import roc
 
 
 def panels(count: int = 1, height: float = 3.2) -> tuple[Figure, Any]:
@@ -21,7 +21,8 @@ def panels(count: int = 1, height: float = 3.2) -> tuple[Figure, Any]:
 
 def picture_grid(images: Sequence[np.ndarray], captions: Sequence[str], columns: int, width: float = 10) -> Figure:
     """Images from 0 to 255, grey or RGB and all of one shape, each under its caption."""
-    rows, cell = -(-len(images) // columns), width / columns
+    rows = -(-len(images) // columns)
+    cell = width / columns
     caption = 0.08 + 0.15 * (1 + max(text.count("\n") for text in captions))
     tall = 0.94 * cell * images[0].shape[0] / images[0].shape[1]
     figure = Figure(figsize=(width, rows * (tall + caption)))

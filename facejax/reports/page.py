@@ -18,11 +18,14 @@ td, th { padding: .25rem .9rem .25rem 0; text-align: left; border-bottom: 1px so
 
 
 class Page:
+    """An HTML page that holds its pictures. All text given to it is escaped."""
+
     def __init__(self, title: str) -> None:
         self._parts = [f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>']
         self._parts.append(f"<style>{_STYLE}</style><h1>{escape(title)}</h1>")
 
     def section(self, title: str, text: str = "", figure: Figure | None = None) -> None:
+        """Add a heading, a paragraph and perhaps a figure."""
         self._parts.append(f"<h2>{escape(title)}</h2><p>{escape(text)}</p>")
         if figure is not None:
             png = io.BytesIO()
@@ -32,12 +35,15 @@ class Page:
             )
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """Add a table."""
+
         def line(tag: str, cells: Sequence[object]) -> str:
             return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
 
         self._parts.append("<table>" + line("th", header) + "".join(line("td", row) for row in rows) + "</table>")
 
     def write(self, path: Path) -> None:
+        """Write the page, for its owner's eyes only."""
         write_text(path, "\n".join(self._parts) + "\n</html>\n", private=True)  # It shows faces and names.
 
 

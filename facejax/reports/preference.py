@@ -13,6 +13,7 @@ _CURVES = {"curve": "choices", "chosen_pairs": "questions, chosen", "random_pair
 
 
 def write_report(run: Run, faces: FaceSet, scores: np.ndarray, results: dict[str, Any]) -> None:
+    """Write a preference run's `report.html`, given each face's score."""
     page = Page("Personal preference" + (" of a simulated rater" if results["simulated"] else ""))
     over = (
         "raters, each with their own held-out faces"

@@ -13,6 +13,7 @@ from facejax.style.transfer import Stylised
 
 
 def write_report(folder: Path, content: Pixels, styles: Sequence[Pixels], result: Stylised) -> None:
+    """Write a style run's `report.html`."""
     page = Page("Style transfer")
     page.section(
         "The result",

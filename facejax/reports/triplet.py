@@ -6,37 +6,40 @@ import jax
 import numpy as np
 from matplotlib.figure import Figure
 
-from facejax.data.samplers import People
+from facejax.data.people import People
+from facejax.evaluation.scorers import Assessment, Evaluator
 from facejax.losses.triplet import mine_triplets
 from facejax.ops.pca import principal_components
 from facejax.reports.figures import curves, panels, picture_grid
 from facejax.reports.page import write_table
 from facejax.reports.verification import verification_page
 from facejax.runs.folder import Run
-from facejax.training.assessment import Assessment, Bench
 from facejax.training.loop import read_history
 
 
-def write_report(run: Run, bench: Bench, assessment: Assessment) -> None:
-    page, mining = verification_page("Triplet embedding", bench.split, assessment), run.config.train.mining
+def write_report(run: Run, evaluator: Evaluator, assessment: Assessment) -> None:
+    """Write a triplet run's `report.html`."""
+    page = verification_page("Triplet embedding", evaluator.split, assessment)
+    mining = run.config.train.mining
+    own_loss = run.config.train.loss
     warm = run.config.train.warm_start
     if history := read_history(run.stage("embedding")):
         page.section(
-            f"Training with {mining.replace('_', ' ')} mining",
+            f"Training with the loss {own_loss}" if own_loss else f"Training with {mining.replace('_', ' ')} mining",
             "Active is the share of mined triplets with a positive loss. Spread is the mean squared distance "
             "in a batch: 2 for a sphere, 0 after a collapse."
             + (f" The first {warm:.0%} of steps follow a margin softmax." if warm else ""),
-            curves(history, ["triplet_loss", "active", "spread"]),
+            curves(history, ["loss" if own_loss else "triplet_loss", "active", "spread"]),
         )
     page.section(
         "A map of the embeddings",
         "The ten most photographed test people, on their first two principal components.",
-        _map(bench),
+        _map(evaluator),
     )
     page.section(
         "Mined triplets",
         "Anchor, positive and negative from a training batch under the final weights, with both squared distances.",
-        _triplets(bench, mining, run.config.seed),
+        _triplets(evaluator, mining, run.config.seed),
     )
     page.write(run.folder / "report.html")
 
@@ -61,13 +64,13 @@ def write_comparison(run: Run, rows: dict[str, dict[str, Any]]) -> str:
     return write_table(run.folder, "Mining strategies at equal compute", header, table)
 
 
-def _map(bench: Bench) -> Figure:
-    people = bench.split.test.people
+def _map(evaluator: Evaluator) -> Figure:
+    people = evaluator.split.test.people
     names, counts = np.unique(people, return_counts=True)
     names = names[np.argsort(-counts, kind="stable")[:10]]
     shown = np.isin(people, names)
-    pca = principal_components(bench.test_features[shown], count=2)
-    points = (bench.test_features[shown] - np.asarray(pca.mean)) @ np.asarray(pca.axes).T
+    pca = principal_components(evaluator.test_features[shown], count=2)
+    points = (evaluator.test_features[shown] - np.asarray(pca.mean)) @ np.asarray(pca.axes).T
     figure, (plot,) = panels(1, 4.5)
     for name in names:
         own = points[people[shown] == name]
@@ -76,10 +79,10 @@ def _map(bench: Bench) -> Figure:
     return figure
 
 
-def _triplets(bench: Bench, mining: str, seed: int) -> Figure:
-    train = bench.split.train
+def _triplets(evaluator: Evaluator, mining: str, seed: int) -> Figure:
+    train = evaluator.split.train
     faces = train[People(train.people).p_by_k(np.random.default_rng(seed), 16, 4)]
-    embeddings = bench.model.embed_crops(faces.pixels())
+    embeddings = evaluator.model.embed_crops(faces.pixels())
     # Some strategies have no single triplet for an anchor, so the most like theirs stands for them.
     mining = {"all": "semihard", "offline": "semihard", "npair": "hard"}.get(mining, mining)
     triplets = mine_triplets(embeddings, faces.labels(), mining, key=jax.random.key(seed))

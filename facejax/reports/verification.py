@@ -3,16 +3,19 @@
 import numpy as np
 
 from facejax.data.splits import Split
+from facejax.evaluation.scorers import Assessment
 from facejax.reports.figures import picture_grid, roc_and_distances
 from facejax.reports.page import Page
-from facejax.training.assessment import Assessment
 
 _COLUMNS = {"auc": "AUC", "eer": "EER", "tar_at_far_1e-2": "TAR at FAR 1%", "tar_at_far_1e-3": "TAR at FAR 0.1%"}
 
 
 def verification_page(title: str, split: Split, assessment: Assessment) -> Page:
-    distances, results = assessment.distances, assessment.results
-    page, chosen = Page(title), results["scorer"]
+    """A page with what every verification report shows, to which a method adds its own."""
+    distances = assessment.distances
+    results = assessment.results
+    page = Page(title)
+    chosen = results["scorer"]
     page.section(
         f"{results['accuracy']:.1%} on people never trained on",
         f"{results['pairs']} pairs, each fold judged at the other folds' best threshold. The saved model uses the "

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import optax
 from ml_collections import ConfigDict
 
 from facejax.errors import FacejaxError
+from facejax.training.optimisers import adamw, muon
 
+_OPTIMISERS = {"adamw": adamw, "muon": muon}
 MAX_SEED = 2**63 - 1
 MAX_NUMBER = 10**9
 
@@ -44,6 +47,9 @@ DATA_KEYS = {
     "pairs": Key("", "a list of pairs to test on, or LFW's view1 or view2"),
     "detections": Key("", "a list of boxes and landmarks for data, to use in place of the detector"),
     "aligned": ALIGNED,
+    "template": Key(
+        "", "the images are crops of this template, such as arcface, and the model will take such", added=True
+    ),
     "zoom": Key(1.0, "above 1, the crop frames the face more tightly", least=0.5, most=2),
     "test_share": Key(0.25, "the share of the people to test on, without pairs or eval_data", most=1),
     "validation_share": Key(0.2, "the share of the other people kept for scorers and thresholds", most=1),
@@ -63,13 +69,18 @@ def optimiser_keys(learning_rate: float, weight_decay: float, augmentation: floa
     return {
         "train.classes": Key(1024, "a softmax covers a sample of this many people at each step; 0 means all"),
         "train.lookalikes": Key(0, "above 0, batches hold people who look alike, found anew every this many steps"),
-        "train.optimiser": Key("adamw", "the optimiser", choices=("adamw", "muon")),
+        "train.optimiser": Key("adamw", "the optimiser", choices=tuple(_OPTIMISERS)),
         "train.learning_rate": Key(learning_rate, "its peak, between a short warm-up and a cosine decay"),
         "train.weight_decay": Key(weight_decay, "decoupled, as in AdamW"),
         "train.augmentation": Key(
             augmentation, "the strength of random changes of pose and light; 0 for none", most=10
         ),
     }
+
+
+def optimiser_from(settings: ConfigDict, steps: int) -> optax.GradientTransformation:
+    """The optimiser that the `train` settings describe."""
+    return _OPTIMISERS[settings.optimiser](settings.learning_rate, steps, settings.weight_decay)
 
 
 def without(keys: Keys, *names: str) -> dict[str, Key]:

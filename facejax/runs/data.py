@@ -11,6 +11,8 @@ from facejax.data.photos import Source
 from facejax.data.sources import open_source
 from facejax.data.splits import Split, pair_list, split_people
 from facejax.detection.align import Crop, head_crop
+from facejax.detection.stream import Aligned
+from facejax.detection.templates import UNNAMED, crop_template, precut_crop
 from facejax.errors import FacejaxError
 from facejax.progress import note
 from facejax.runs.folder import Run
@@ -22,11 +24,30 @@ def open_sources(config: ConfigDict) -> tuple[Source, Source | None]:
     return source, open_source(config.eval_data, pairs_given=bool(config.pairs)) if config.eval_data else None
 
 
-def configured_crop(config: ConfigDict, precut: bool, by_eyes: bool = False) -> Crop:
-    """The crop of the config's size and zoom."""
+def aligned_as(config: ConfigDict) -> Aligned:
+    """What the config says about ready-made crops."""
+    return config.template or config.aligned
+
+
+def framing_of(run: Run, source: Source) -> str | None:
+    """If the run's data are ready-made crops, their template; else None."""
+    if run.config.template:
+        return run.config.template
+    found = (source.template or UNNAMED) if run.config.aligned else source.framing()
+    if found and run.format == 1:  # Its checkpoints belong to the crop that it began with.
+        return UNNAMED
+    if found and not source.template:
+        note(f"The images are taken for crops framed like {found}; if they are not, name their --config.template")
+    return found
+
+
+def configured_crop(config: ConfigDict, framing: str | None, by_eyes: bool = False) -> Crop:
+    """The crop of the config's size: framed like the data if they are crops, and else by the config's zoom."""
     if len(config.crop) != 2:
         raise FacejaxError("crop is a height and a width")
-    return head_crop(*config.crop, by_eyes=by_eyes, precut=precut, zoom=config.zoom)
+    if config.template:
+        return crop_template(config.template, config.crop)
+    return precut_crop(framing, *config.crop) if framing else head_crop(*config.crop, by_eyes=by_eyes, zoom=config.zoom)
 
 
 def load_split(
@@ -39,14 +60,14 @@ def load_split(
     config = run.config
     source, other = sources or open_sources(config)
     pairs_file, reserved = pair_list(other or source, config.pairs)
-    crop = crop or configured_crop(config, config.aligned or source.is_precut())
-    faces = prepare_source(source, crop, config.aligned, config.detections)
+    crop = crop or configured_crop(config, framing_of(run, source))
+    faces = prepare_source(source, crop, aligned_as(config), config.detections)
     split = split_people(
         faces,
         test_share=config.test_share,
         validation_share=config.validation_share,
         seed=config.seed,
-        evaluation=prepare_source(other, crop, config.aligned and not other.views, "") if other else None,
+        evaluation=prepare_source(other, crop, not other.views and aligned_as(config), "") if other else None,
         pairs_file=pairs_file,
         reserved=reserved,
         keep_copies=run.format == 1,  # Its checkpoints belong to the split that it began with.
@@ -57,7 +78,7 @@ def load_split(
     return split
 
 
-def prepare_source(source: Source, crop: Crop, aligned: bool, detections: str) -> FaceSet:
+def prepare_source(source: Source, crop: Crop, aligned: Aligned, detections: str) -> FaceSet:
     """Align a set, by a file of `detections` if one is named, and report the photographs without a face."""
     photos = with_detections(source.photos, Path(detections)) if detections else source.photos
     return prepare(photos, crop, aligned).report_faceless()

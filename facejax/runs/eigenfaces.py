@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from facejax.data.faceset import FaceSet
-from facejax.data.samplers import People
+from facejax.data.people import People
 from facejax.data.splits import Split
 from facejax.detection.photo import eye_file
 from facejax.errors import FacejaxError
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.gallery import Gallery
 from facejax.recognition.gallery_file import GalleryFile
-from facejax.runs.data import configured_crop, load_split, open_sources, prepare_source
+from facejax.runs.data import aligned_as, configured_crop, framing_of, load_split, open_sources, prepare_source
 from facejax.runs.folder import Run
 
 GALLERY = "gallery.db"
@@ -35,10 +35,11 @@ def load_protocol(run: Run) -> Protocol:
 
     With a list of pairs, the components come from other people, and the pairs' people are verified and identified.
     """
-    config, (source, other) = run.config, open_sources(run.config)
+    config = run.config
+    source, other = open_sources(run.config)
     has_eyes = any(eye_file(photo.path) for photo in source.photos)
-    precut = config.aligned or (not has_eyes and source.is_precut())
-    crop = configured_crop(config, precut, by_eyes=not precut)
+    framing = None if has_eyes and not aligned_as(config) else framing_of(run, source)
+    crop = configured_crop(config, framing, by_eyes=True)
     if config.pairs or (other or source).views:
         split = load_split(run, crop, (source, other))
         return Protocol(
@@ -47,10 +48,11 @@ def load_protocol(run: Run) -> Protocol:
             split.validation,
             split,
         )
-    faces = prepare_source(source, crop, config.aligned, config.detections)
+    faces = prepare_source(source, crop, aligned_as(config), config.detections)
     faces = faces[faces.found] if run.format == 1 else faces[faces.found].without_copies()
     if other:
-        gallery, probes = faces, prepare_source(other, crop, config.aligned, "").without_copies(of=faces)
+        gallery = faces
+        probes = prepare_source(other, crop, aligned_as(config), "").without_copies(of=faces)
     else:
         gallery, probes = _halves(faces, config.gallery_share)
     if not np.isin(probes.people, gallery.people).any():

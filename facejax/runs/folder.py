@@ -18,7 +18,7 @@ from facejax.io.atomic import held, write_json
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.store import save_model
 from facejax.runs.config import Keys, flatten
-from facejax.training.devices import check_same, from_first_process, is_first_process
+from facejax.training.processes import check_same, from_first_process, is_first_process
 
 FORMAT = 2  # Runs of format 1 do not record it. They counted each copy of a photograph.
 _FORMAT_KEY = "facejax_format"

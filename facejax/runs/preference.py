@@ -1,6 +1,6 @@
 """The faces and the tastes that the preference experiment's config names."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,8 @@ from facejax.io.downloads import sha256
 from facejax.preference.choices import read_choices, read_ratings
 from facejax.preference.faces import list_faces, prepare_faces
 from facejax.preference.features import default_features, load_features
-from facejax.preference.study import Study, Taste, rater_taste, simulated_taste
+from facejax.preference.siamese import SiameseSettings
+from facejax.preference.study import Study, StudySettings, Taste, rater_taste, simulated_taste
 from facejax.runs.folder import Run
 
 
@@ -21,7 +22,8 @@ def load_study(run: Run) -> tuple[Study, dict[int, Taste]]:
     if (config.choices and config.ratings) or not (config.choices or config.ratings or config.data == "demo"):
         raise FacejaxError("give either --config.choices, as `facejax rate` writes them, or --config.ratings")
     photos = list_faces(config.data)
-    names, others = [photo.name for photo in photos], np.empty((0, len(photos)))
+    names = [photo.name for photo in photos]
+    others = np.empty((0, len(photos)))
     wins = read_choices(Path(config.choices), names, config.numbering) if config.choices else None
     if config.prior_ratings and config.ratings:
         raise FacejaxError("prior_ratings goes with choices; with ratings, the table's other raters are the prior")
@@ -29,7 +31,8 @@ def load_study(run: Run) -> tuple[Study, dict[int, Taste]]:
         rated = list_faces(config.prior_data or config.data)
         table = read_ratings(Path(config.prior_ratings), [photo.name for photo in rated])
         # A photograph in both sets must be one face, or its ratings would reach training while it is held out.
-        places, columns = {digest(photo.content()): index for index, photo in enumerate(photos)}, []
+        places = {digest(photo.content()): index for index, photo in enumerate(photos)}
+        columns = []
         for photo in rated:
             columns.append(places.setdefault(digest(photo.content()), len(photos)))
             if columns[-1] == len(photos):
@@ -44,11 +47,13 @@ def load_study(run: Run) -> tuple[Study, dict[int, Taste]]:
         run.depends_on(data=faces.fingerprint, features=features.fingerprint, **tables)
     else:
         run.depends_on()
+    plain = {field.name: config[field.name] for field in fields(StudySettings) if field.name != "siamese"}
+    settings = StudySettings(**plain, siamese=SiameseSettings(**config.siamese))
     if config.ratings:
         ratings = read_ratings(Path(config.ratings), names)
         raters = range(len(ratings))[config.first_rater :][: config.raters]
         if not raters:
             raise FacejaxError(f"{config.ratings} has {len(ratings)} raters, counted from 0")
-        return Study(faces, features, config), {rater: rater_taste(ratings, rater, config.prior) for rater in raters}
+        return Study(faces, features, settings), {rater: rater_taste(ratings, rater, config.prior) for rater in raters}
     taste = simulated_taste(faces, config.seed) if wins is None else Taste(others, wins)
-    return Study(faces, features, config), dict.fromkeys(range(max(1, config.draws)), taste)
+    return Study(faces, features, settings), dict.fromkeys(range(max(1, config.draws)), taste)

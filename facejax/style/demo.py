@@ -18,8 +18,11 @@ def demo_content() -> Pixels:
 
 def demo_style(side: int = 1024) -> Pixels:
     """Short brush strokes that follow a swirling field."""
-    rng, canvas = np.random.default_rng(0), Image.new("RGB", (side, side), tuple(_PALETTE[0].tolist()))
-    draw, waves, phases = ImageDraw.Draw(canvas), rng.normal(0, 7, (8, 2)), rng.uniform(0, 2 * np.pi, 8)
+    rng = np.random.default_rng(0)
+    canvas = Image.new("RGB", (side, side), tuple(_PALETTE[0].tolist()))
+    draw = ImageDraw.Draw(canvas)
+    waves = rng.normal(0, 7, (8, 2))
+    phases = rng.uniform(0, 2 * np.pi, 8)
     for point in rng.random((9000, 2)):
         shade = 2.4 + 0.9 * np.sin(waves @ point + phases).sum() + rng.normal(0, 0.8)
         colour = _PALETTE[int(np.clip(shade, 0, len(_PALETTE) - 1))] + rng.normal(0, 12)

@@ -20,8 +20,12 @@ _COARSEST = 100
 
 
 class Job:
+    """One picture to paint: its inputs at each size, and the compiled step."""
+
     def __init__(self, content: Pixels, styles: list[Pixels], settings: Settings) -> None:
-        self.content, self.styles, self.settings = content, styles, settings
+        self.content = content
+        self.styles = styles
+        self.settings = settings
         blend = settings.blend or (1.0,) * len(styles)
         if len(blend) != len(styles) or not sum(blend):
             raise FacejaxError(

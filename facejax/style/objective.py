@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from facejax.errors import FacejaxError
-from facejax.io.vgg_weights import read_timm, timm_file
+from facejax.interop.timm import read_timm, timm_file
 from facejax.losses.style import content_loss, gram_matrix, layer_style_loss, total_variation
 from facejax.models.vgg import BLOCKS, VGG, frozen, layer_names, widths_of
-from facejax.ops.lowering import XLA_CONVOLUTIONS, jit_with_options
+from facejax.ops.compiling import jit_inference
 from facejax.style.settings import Settings
 
 Picture = Float[Array, "height width 3"]  # From 0 to 1.
@@ -25,7 +25,9 @@ class Targets(NamedTuple):
 
 
 def load_network(settings: Settings) -> tuple[VGG, dict[str, Any]]:
-    names, wanted = layer_names(BLOCKS[settings.network]), {*settings.content_layers, *settings.style_layers}
+    """The VGG that the settings name, up to the last layer that they use, and its variables."""
+    names = layer_names(BLOCKS[settings.network])
+    wanted = {*settings.content_layers, *settings.style_layers}
     if unknown := wanted - set(names):
         raise FacejaxError(f"{settings.network} has no layer {min(unknown)}; its layers are {', '.join(names)}")
     needed = [name.replace("relu", "conv") for name in names[: 1 + max(map(names.index, wanted))]]
@@ -36,12 +38,14 @@ def load_network(settings: Settings) -> tuple[VGG, dict[str, Any]]:
 def make_targets(
     network: VGG, variables: Any, content: Picture, styles: list[Picture], blend: list[float], settings: Settings
 ) -> Targets:
+    """The content's activations, and the styles' Gram matrices blended by these weights."""
     activations = (
         _describe(network, variables, content, settings.content_layers, False) if settings.content_layers else {}
     )
     grams = [_describe(network, variables, style, settings.style_layers, True) for style in styles]
     weights = settings.layer_weights or [1 / len(settings.style_layers)] * len(settings.style_layers)
-    content_terms, style_terms = {}, {}
+    content_terms = {}
+    style_terms = {}
     for layer, target in activations.items():
         size = content_loss(target, 0 * target) + 1e-12 if settings.normalise else jnp.float32(1)
         content_terms[layer] = target, settings.content_weight / size
@@ -56,7 +60,7 @@ def make_targets(
     )
 
 
-@jit_with_options(XLA_CONVOLUTIONS, static_argnums=(0, 3, 4))
+@jit_inference(static_argnums=(0, 3, 4))
 def _describe(network: VGG, variables: Any, image: Picture, layers: tuple[str, ...], as_grams: bool) -> Any:
     activations = network.apply(variables, image, layers)
     return jax.tree.map(gram_matrix, activations) if as_grams else activations

@@ -18,6 +18,8 @@ _CHROMA = 0.65
 
 
 class Search(NamedTuple):
+    """An optimisation under way, with the best point that it has seen."""
+
     point: Array
     best: Array
     best_loss: Array
@@ -53,6 +55,7 @@ def _transformation(name: str, size: int) -> optax.GradientTransformation:
 
 @jax.jit(static_argnums=0)
 def begin(name: str, like: Array) -> Search:
+    """A search by the optimiser of this name, from zeros in the shape of `like`."""
     zeros = jnp.zeros_like(like)
     return Search(zeros, zeros, jnp.float32(jnp.inf), jnp.float32(1), _transformation(name, like.size).init(zeros))
 
@@ -60,7 +63,8 @@ def begin(name: str, like: Array) -> Search:
 @jax.jit(static_argnums=0, donate_argnums=1)
 def advance(name: str, search: Search, loss: Array, gradient: Array, learning_rate: float) -> Search:
     """Take in the loss and gradient at `search.point`, and choose the next point."""
-    transformation, first = _transformation(name, gradient.size), jnp.isinf(search.best_loss)
+    transformation = _transformation(name, gradient.size)
+    first = jnp.isinf(search.best_loss)
     better = loss < search.best_loss
     kept = search._replace(
         best=jnp.where(better, search.point, search.best), best_loss=jnp.where(better, loss, search.best_loss)

@@ -15,6 +15,8 @@ def _setting(default: Any, help: str, *choices: Any) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
+    """Every setting of `stylize`, with its default and its explanation."""
+
     size: int = _setting(512, "the result's longer side in pixels; 0 keeps the content's size")
     style_scale: float = _setting(1.0, "the size of the style's strokes, relative to the default")
     blend: tuple[float, ...] = _setting((), "a weight for each style (default: equal)")
@@ -42,7 +44,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, setting in self.__dataclass_fields__.items():
-            value, choices = getattr(self, name), setting.metadata["choices"]
+            value = getattr(self, name)
+            choices = setting.metadata["choices"]
             if isinstance(setting.default, tuple):
                 object.__setattr__(self, name, value := tuple(value))
             if choices and value not in choices:

@@ -16,7 +16,7 @@ from facejax.io import checkpoints
 from facejax.io.folders import as_list
 from facejax.io.images import ImageLike, Pixels, describe, read_image
 from facejax.models.vgg import VGG
-from facejax.ops.lowering import XLA_CONVOLUTIONS, jit_with_options
+from facejax.ops.compiling import jit_inference
 from facejax.process import refuse_if_forked, release_memory
 from facejax.progress import progress
 from facejax.style import optimisers
@@ -30,6 +30,8 @@ DIVERGED = "the loss diverged; lower the learning rate or the weights"
 
 @dataclass(frozen=True)
 class Stylised:
+    """What `stylize` made, and how it went."""
+
     image: Pixels
     outcome: str  # "converged", "finished", "interrupted" or "diverged". The image is the best so far in any case.
     history: list[dict[str, float]]  # For each step: its scale's size, the loss, and the loss's terms.
@@ -59,11 +61,13 @@ def stylize(
         [read_image(style, describe(style, number)) for number, style in enumerate(as_list(styles), 1)],
         Settings(**{**PRESETS[preset], **settings}),
     )
-    options, folder = job.settings, Path(checkpoint) if checkpoint else None
+    options = job.settings
+    folder = Path(checkpoint) if checkpoint else None
     network, variables = load_network(options)
     check_memory(network, job.shapes[-1], options)
     first, start, search, history = job.resume(folder)
-    outcome, last_saved = "finished", monotonic()
+    outcome = "finished"
+    last_saved = monotonic()
 
     def best() -> np.ndarray:
         return np.asarray(_picture(options.optimiser, start, search.best))
@@ -128,7 +132,7 @@ def _picture(optimiser: str, start: Picture, point: jax.Array) -> Picture:
     return start + (optimisers.precondition(point) if optimiser == "lbfgs" else point)
 
 
-@jit_with_options(XLA_CONVOLUTIONS, static_argnums=(0, 1, 2))
+@jit_inference(static_argnums=(0, 1, 2))
 def _evaluate(
     network: VGG, tv_power: int, optimiser: str, variables: Any, targets: Targets, start: Picture, point: jax.Array
 ) -> Any:

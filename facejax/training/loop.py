@@ -1,6 +1,7 @@
 """The training loop."""
 
 import json
+import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -23,7 +24,14 @@ LOG_EVERY = 10
 _STORED_NAMES = ("params", "extras", "optimizer", "step", "sound")  # Of `State`'s fields, in a checkpoint.
 
 
-def train(task: Task, params: Any, extras: Any, folder: Path, seed: int, checkpoint_seconds: float = 60) -> State:
+def train(
+    task: Task,
+    params: Any,
+    extras: Any,
+    folder: str | os.PathLike[str] | None,
+    seed: int,
+    checkpoint_seconds: float = 60,
+) -> State:
     """Run a task, or go on from its checkpoint.
 
     Batches and keys are functions of (seed, step), so a resumed run ends exactly as an unbroken one does. Ctrl-C and
@@ -33,7 +41,7 @@ def train(task: Task, params: Any, extras: Any, folder: Path, seed: int, checkpo
         task: The objective, the optimiser and the batches.
         params: The parameters to start from.
         extras: What changes without a gradient, such as batch statistics.
-        folder: For checkpoints and `metrics.jsonl`. Of several processes, only the first uses it.
+        folder: For checkpoints and `metrics.jsonl`, or None to keep nothing. Only the first process uses it.
         seed: For the batches and their random keys.
         checkpoint_seconds: The time between checkpoints.
 
@@ -45,38 +53,44 @@ def train(task: Task, params: Any, extras: Any, folder: Path, seed: int, checkpo
         TrainingError: The loss is not finite, or the task's `diagnose` gave a reason to stop.
     """
     refuse_if_forked()
-    folder = Path(folder)
     start = State(params, extras, jax.jit(task.optimizer.init)(params), np.int32(0))
     plan = task.plan(seed, 0, start)
     devices = Devices(len(task.draw(seed, 0, plan)["keys"]), task.shared)
     update = devices.compile(task.update)
-    state, recorded = start, None
-    if devices.is_first and (saved := checkpoints.saved_steps(folder)):
+    title = "Training" if folder is None else Path(folder).name
+    folder = Path(folder).expanduser() if folder is not None and devices.is_first else None
+    state = start
+    recorded = None
+    if folder and (saved := checkpoints.saved_steps(folder)):
         recorded = checkpoints.describe(folder / str(saved[-1])).get("task")
         stored, plan = jax.device_get(checkpoints.restore(folder / str(saved[-1]), (_as_stored(state), plan)))
         state = State(*(stored[name] for name in _STORED_NAMES))
     state, plan = devices.from_first((state, plan))
     step = int(state.step)
-    with devices.together():
+    with devices.explaining_lost_processes():
         identity = identify_task(task, seed, start, plan, devices, update)
-    if recorded:
+    if folder and recorded:
         check_same_task(folder, recorded, identity)
     if step > task.steps:
         raise FacejaxError(f"{folder} holds another task, which has run for {step} steps; choose a new folder")
-    log = _Log(folder if devices.is_first else None, step)
+    log = _Log(folder, step)
     if step:
-        note(f"{folder.name}: resuming at step {step} of {task.steps}")
+        note(f"{title}: resuming at step {step} of {task.steps}")
 
     def save() -> State:
         host = devices.to_host(state)._replace(finite=np.True_)
-        if devices.is_first:
+        if folder:
             checkpoints.save_step(folder, int(host.step), (_as_stored(host), plan), {"task": identity})
         return host
 
     state = devices.replicate(state)
     window: list[Metrics] = []
     last_saved = time.monotonic()
-    with progress(folder.name, task.steps, step) as show, deferred_interrupt() as interrupted, devices.together():
+    with (
+        progress(title, task.steps, step) as show,
+        deferred_interrupt() as interrupted,
+        devices.explaining_lost_processes(),
+    ):
         while step < task.steps:
             # Nothing here waits for the device between log entries, so batches are drawn while it works.
             state, metrics = update(state, devices.shard(task.draw(seed, step, plan)))
@@ -89,9 +103,9 @@ def train(task: Task, params: Any, extras: Any, folder: Path, seed: int, checkpo
             if logging:
                 if not devices.to_host(state.finite):
                     good = int(save().step)
+                    kept = f". The last good state is in {folder / str(good)}" if folder else ""
                     raise TrainingError(
-                        f"the loss or its gradient is not finite at step {good + 1}; lower the learning rate. "
-                        f"The last good state is in {folder / str(good)}"
+                        f"the loss or its gradient is not finite at step {good + 1}; lower the learning rate{kept}"
                     )
                 log.add(step, devices.to_host(window))
                 window = []

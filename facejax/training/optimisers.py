@@ -7,13 +7,15 @@ from typing import Any
 import jax
 import optax
 from jaxtyping import Array
-from ml_collections import ConfigDict
 
 from facejax.errors import FacejaxError
 
 
 def adamw(learning_rate: float, steps: int, weight_decay: float = 0.0) -> optax.GradientTransformation:
-    """AdamW with a short warm-up and a cosine decay. Biases and normalisation scales do not decay."""
+    """AdamW, whose rate rises over the first twentieth of `steps` to `learning_rate` and then falls along a cosine.
+
+    Biases and normalisation scales do not decay.
+    """
 
     def decays(params: Any) -> Any:
         return jax.tree.map_with_path(
@@ -62,7 +64,7 @@ def _is_kernel(path: Any, x: Array) -> bool:
     *layers, name = _names(path)
     if name == "kernel":
         return x.ndim > 2 or (x.ndim == 2 and layers[-1:] != ["dense"])
-    return x.ndim >= 4 and name != "centres"
+    return x.ndim >= 4 and bool(layers)  # What stands beside the network, in no layer, belongs to the loss.
 
 
 def _kernel_axes(path: Any, x: Array) -> Any:
@@ -76,10 +78,3 @@ def _schedule(learning_rate: float, steps: int) -> optax.Schedule:
     if learning_rate < 0 or steps < 1:
         raise FacejaxError("training needs at least one step, and a learning rate that is not negative")
     return optax.warmup_cosine_decay_schedule(learning_rate / 10, learning_rate, steps // 20, steps)
-
-
-def optimiser_from(settings: ConfigDict, steps: int) -> optax.GradientTransformation:
-    choices = {"adamw": adamw, "muon": muon}
-    if settings.optimiser not in choices:
-        raise FacejaxError(f"optimiser is {' or '.join(choices)}, not {settings.optimiser!r}")
-    return choices[settings.optimiser](settings.learning_rate, steps, settings.weight_decay)

@@ -110,7 +110,7 @@ def test_small_whole_photographs_are_not_taken_for_crops(lfw, orl, finished_run,
         (tmp_path / name).mkdir()
         for number in (1, 2):
             Image.open(lfw(name, number)).resize((128, 128)).save(tmp_path / name / f"{number}.png")
-    assert open_source(orl).is_precut() and not open_source(tmp_path).is_precut()
+    assert open_source(orl).framing() == "orl" and not open_source(tmp_path).framing()
     assert np.array_equal(facejax.embed(orl, model), facejax.embed(orl, model, aligned=True))
     large = facejax.embed(lfw("Abel_Pacheco", 1), model)
     found, taken = (facejax.embed(tmp_path / "Abel_Pacheco" / "1.png", model, aligned=flag) for flag in (False, True))

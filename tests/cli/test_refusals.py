@@ -10,7 +10,8 @@ from sklearn.metrics import roc_curve
 
 import facejax
 from facejax.cli.guard import guarded
-from facejax.ops.lowering import jit_with_options
+from facejax.ops.compiling import jit_inference
+from facejax.ops.cpu import xla
 
 
 @pytest.mark.parametrize(
@@ -99,8 +100,9 @@ def test_offline_every_missing_file_is_named_at_once(python, orl, tmp_path):
         assert line.count(f"put it at {tmp_path}/{name}") == 1
 
 
-def test_an_xla_option_that_jax_lacks_is_left_out():
-    assert jit_with_options({"xla_no_such_option": "true"})(lambda x: 2 * x)(21) == 42
+def test_an_xla_option_that_jax_lacks_is_left_out(monkeypatch):
+    monkeypatch.setattr(xla, "INFERENCE_OPTIONS", {"xla_no_such_option": "true"})
+    assert jit_inference()(lambda x: 2 * x)(21) == 42
 
 
 def test_a_file_name_cannot_write_to_the_terminal(orl, python, tmp_path):

@@ -17,7 +17,7 @@ from facejax import FacejaxError, read_image
 from facejax.data import celeba
 from facejax.data import lfw as lfw_module
 from facejax.data.faceset import prepare
-from facejax.data.samplers import People
+from facejax.data.people import People
 from facejax.data.sources import open_source
 from facejax.data.splits import pair_list, split_people
 from facejax.detection.align import head_crop

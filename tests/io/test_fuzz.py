@@ -16,9 +16,9 @@ from facejax.data import deepid_files
 from facejax.data.pairs import read_pairs
 from facejax.detection.align import align, head_crop
 from facejax.detection.photo import read_eyes
+from facejax.interop.dlib import DLIB_RESNET, read_dlib_resnet
+from facejax.interop.timm import read_timm
 from facejax.io import tables
-from facejax.io.dlib_weights import DLIB_RESNET, read_dlib_resnet
-from facejax.io.vgg_weights import read_timm
 from facejax.preference.choices import read_choices, read_ratings
 
 COPIES = int(os.environ.get("FACEJAX_TEST_FUZZ", 300))

@@ -5,7 +5,7 @@ import numpy as np
 
 import facejax
 from facejax.home import home
-from facejax.io.dlib_weights import DLIB_RESNET
+from facejax.interop.dlib import DLIB_RESNET
 
 # Every eighth value of dlib's `compute_face_descriptor` for `pattern()`.
 FROM_DLIB = [

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
 from facejax import FacejaxError
-from facejax.ops.augment import augment, sample
+from facejax.ops.augment import Augmentation, sample
 from facejax.ops.distances import squared_distances
 from facejax.ops.patches import cut, deepid_boxes
 from facejax.ops.pca import principal_components
@@ -50,7 +50,7 @@ def test_sample_matches_scipy_beyond_the_edge_too(rng):
 
 def test_augmentation_mirrors_about_half_the_faces():
     ramp = np.broadcast_to(np.arange(0, 240, 10, dtype=np.uint8)[:, None], (200, 30, 24, 3))
-    faces = jax.jit(augment)(jax.random.split(jax.random.key(0), 200), ramp)
+    faces = jax.jit(Augmentation())(jax.random.split(jax.random.key(0), 200), ramp)
     assert 0.35 < np.mean(faces[:, 15, 2, 0] > faces[:, 15, -3, 0]) < 0.65
     assert 0 <= faces.min() < faces.max() <= 255
 

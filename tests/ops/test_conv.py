@@ -5,13 +5,15 @@ import pytest
 from flax import linen as nn
 
 from facejax.ops import conv as ops
-from facejax.ops.lowering import by_products, sum_over_networks
+from facejax.ops.cpu import conv as cpu
+from facejax.ops.cpu.xla import on_cpu
+from facejax.ops.ensembles import sum_over_networks
 
 
 @pytest.fixture(params=["cpu", "gpu"], autouse=True)
 def lowering(request, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: request.param)
-    monkeypatch.setattr(ops, "_LARGE", 0)
+    monkeypatch.setattr(cpu, "_LARGE", 0)
 
 
 def reference_conv_pool(x, kernel):
@@ -82,4 +84,4 @@ def test_only_an_accelerator_rounds_to_half_precision(rng):
         ours = np.asarray(ops.conv_pool(x, kernel))
     error = np.abs(ours - reference_conv_pool(x, kernel)).max()
     assert ours.dtype == np.float32
-    assert error < 1e-4 if by_products() else 1e-3 < error < 0.2
+    assert error < 1e-4 if on_cpu() else 1e-3 < error < 0.2

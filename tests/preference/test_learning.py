@@ -9,7 +9,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC, LinearSVC
 
 import facejax
-from experiments.preference import KEYS
 from facejax.cli.main import main
 from facejax.models.preference import odd_rbf
 from facejax.preference.choices import wins_from_scores
@@ -18,8 +17,7 @@ from facejax.preference.features import load_features
 from facejax.preference.fitting import Problem, fit_head
 from facejax.preference.selection import next_pair
 from facejax.preference.solvers import kernel_svm, linear_svm, logistic
-from facejax.preference.study import Study, rater_taste
-from facejax.runs.config import configure
+from facejax.preference.study import Study, StudySettings, rater_taste
 
 
 @pytest.fixture
@@ -94,9 +92,8 @@ def test_averages_are_half_of_each_parent_and_never_cross_a_split(orl, tmp_path)
 
 @pytest.mark.parametrize("method", ["logistic", "rbf"])
 def test_no_rating_of_a_held_out_face_reaches_training(rng, tmp_path, monkeypatch, method):
-    config, features = configure(KEYS, {}), load_features("pixels")
-    config.update(curve=False, method=method)
-    study, fits = Study(prepare_faces(list_faces("demo")[::10], features.crop), features, config), []
+    settings, features = StudySettings(curve=False, method=method), load_features("pixels")
+    study, fits = Study(prepare_faces(list_faces("demo")[::10], features.crop), features, settings), []
     fit = study.fit
     monkeypatch.setattr(
         study,

@@ -5,13 +5,12 @@ import json
 import jax
 import numpy as np
 import pytest
-from ml_collections import ConfigDict
 
 import facejax
 from facejax.data.pairs import draw_pairs
+from facejax.evaluation.protocols import score_pairs
 from facejax.models.joint_bayesian import fit_joint_bayesian
 from facejax.models.scorers import PairHead, Verifier
-from facejax.recognition.evaluation import score_pairs
 from facejax.training.scorers import train_scorer
 
 
@@ -28,8 +27,7 @@ def model(request, finished_run, demo_faces, tmp_path_factory):
         scored = base.with_scorer(*fit_joint_bayesian(base.embed_crops(faces), faces.labels(), 30))
     else:
         scorer = Verifier(2, hidden=64) if request.param == "verifier" else PairHead()
-        settings = ConfigDict({"steps": 60, "batch_size": 64, "learning_rate": 0.003})
-        scored = train_scorer(base, scorer, faces, settings, tmp_path_factory.mktemp("scorer"))
+        scored = train_scorer(base, scorer, faces, steps=60, batch_size=64, learning_rate=0.003)
     return facejax.save_model(scored.calibrated(demo_faces[:200]), tmp_path_factory.mktemp("model"))
 
 

@@ -6,8 +6,8 @@ from scipy.stats import beta, norm
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from facejax import FacejaxError
+from facejax.evaluation.metrics import fold_accuracies, identification_metrics, verification_metrics
 from facejax.recognition.calibration import calibration_from
-from facejax.recognition.metrics import fold_accuracies, identification_metrics, verification_metrics
 
 
 @given(seed=st.integers(0, 999), decimals=st.integers(0, 3))

@@ -7,7 +7,7 @@ from scipy.signal import correlate
 
 from facejax import FacejaxError
 from facejax.losses import content_loss, gram_matrix, layer_style_loss, total_variation
-from facejax.ops.winograd import transform, winograd_conv
+from facejax.ops.cpu.winograd import transform, winograd_conv
 from facejax.style.objective import load_network, make_targets, objective
 from facejax.style.settings import Settings
 
@@ -32,7 +32,7 @@ def test_losses_match_the_formulas(rng):
 
 @pytest.mark.parametrize("shape", [(1, 2), (13, 7), (41, 22)])
 def test_winograd_and_its_gradient_match_xla(rng, shape, monkeypatch):
-    monkeypatch.setattr("facejax.ops.winograd._BAND", 5000)
+    monkeypatch.setattr("facejax.ops.cpu.winograd._BAND", 5000)
     x, kernel, pull = (jnp.array(rng.normal(size=size)) for size in ((*shape, 5), (3, 3, 5, 6), (*shape, 6)))
 
     def direct(x):
@@ -68,7 +68,7 @@ def numpy_vgg(path, image, pool):
 
 @pytest.mark.parametrize(("name", "pooling", "pool"), [("vgg16", "max", np.max), ("vgg19", "average", np.mean)])
 def test_the_whole_objective_matches_numpy(narrow_vgg, rng, name, pooling, pool, monkeypatch):
-    monkeypatch.setattr("facejax.models.vgg._WINOGRAD_FROM", 12)
+    monkeypatch.setattr("facejax.ops.cpu.winograd.LEAST_CHANNELS", 12)
     lambdas, images = (1, 2, 3, 4, 5), rng.random((3, 37, 35, 3), np.float32)
     weights = {"content_weight": 2.0, "style_weight": 300.0, "tv_weight": 0.1, "layer_weights": lambdas}
     settings = Settings(

@@ -14,24 +14,21 @@ def trained_arrays(folder):
     from facejax.data.demo import demo_source
     from facejax.data.faceset import prepare
     from facejax.detection.align import head_crop
-    from facejax.training import triplet as triplet_training
-    from facejax.training.deepid import build_network, identity_task, initial_state
+    from facejax.runs.deepid import patch_task
+    from facejax.runs.triplet import model_from, triplet_task
     from facejax.training.loop import train
 
     # Plain descent: Adam would blow rounding noise up to a full step, and hide a wrongly scaled gradient.
     faces, config = prepare(demo_source().photos, head_crop(80, 64, precut=True)), deepid.get_config("deepid2")
     config.model.patches, config.train.batch_size, config.train.classes = (1, 13), 16, 32
-    network = build_network(config.model, faces)
-    task = replace(identity_task(network, faces, config.train, 2), optimizer=optax.sgd(0.01))
-    state = train(task, *initial_state(network, faces, config.train, 0), folder / "deepid", 0)
+    job = replace(patch_task(faces, config, 2), optimizer=optax.sgd(0.01))
+    state = train(job.task(), *job.start(0), folder / "deepid", 0)
 
-    config, triplet_training.optimiser_from = triplet.get_config(), lambda *_: optax.sgd(0.1)
+    config = triplet.get_config()
     config.model.update(widths=(8, 8), size=(23, 19))
     config.train.update(people=4, mining="hard")
-    model = triplet_training.train_embedding(
-        triplet_training.new_model(config.model, faces, 0), faces, config, 2, folder / "triplet"
-    )
-    return jax.tree.leaves((state.params, state.extras, model.variables))
+    job = replace(triplet_task(model_from(config, faces), faces, config, 2), optimizer=optax.sgd(0.1))
+    return jax.tree.leaves((state.params, state.extras, job.run(folder / "triplet", 0, 60).variables))
 
 
 def check_triplet_losses():

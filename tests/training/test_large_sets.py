@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import facejax
-from facejax.data.samplers import People, sample_classes
-from facejax.training import lookalikes
+from facejax.data.people import People, sample_classes
+from facejax.training import samplers
 from facejax.training.loop import train
 from facejax.training.optimisers import muon
 from facejax.training.update import Task
@@ -33,7 +33,7 @@ def test_only_the_named_rows_train_and_as_they_would_alone(tmp_path):
     start = np.arange(20, dtype=np.float32).reshape(2, 5, 2)
     task = Task(objective, optax.adamw(0.1, weight_decay=0.5), lambda rng, plan: {"x": np.zeros(1)}, steps=5)
     alone = train(task, {"centres": start[:, [3, 1]]}, {}, tmp_path / "a", 0).params["centres"]
-    task = replace(task, batch=lambda rng, plan: {"rows": np.array([[3, 1]])})
+    task = replace(task, batch=lambda rng, plan: {"rows": np.array([[3, 1]])}, sparse=("centres",))
     whole = np.asarray(train(task, {"centres": start}, {}, tmp_path / "b", 0).params["centres"])
     np.testing.assert_allclose(whole[:, [3, 1]], alone, rtol=1e-6)
     np.testing.assert_array_equal(whole[:, [0, 2, 4]], start[:, [0, 2, 4]])
@@ -41,8 +41,8 @@ def test_only_the_named_rows_train_and_as_they_would_alone(tmp_path):
 
 def test_muon_steps_each_kernel_along_its_own_singular_vectors(rng):
     gradients = {"conv": jnp.array(rng.normal(size=(2, 6, 3, 3, 4)) * [1, 2, 4, 8]), "bias": jnp.array([3.0, -0.1])}
-    optimiser = muon(1.0, steps=1)
-    changes, _ = optimiser.update(gradients, optimiser.init(gradients), gradients)
+    optimiser, tree = muon(1.0, steps=1), {"network": gradients}
+    changes = optimiser.update(tree, optimiser.init(tree), tree)[0]["network"]
     np.testing.assert_allclose(changes["bias"], [-1, 1], rtol=1e-4)
     for change, gradient in zip(changes["conv"], gradients["conv"], strict=True):
         u, _, v = np.linalg.svd(gradient.reshape(6, -1), full_matrices=False)
@@ -61,10 +61,10 @@ def test_muon_takes_flax_kernels_with_their_outputs_last(rng, shape):
 
 def test_lookalikes_are_the_nearest_others(finished_run, demo_faces, rng, monkeypatch):
     model, faces = facejax.load_model(finished_run("deepid")), demo_faces[np.arange(80) // 2 * 10]
-    monkeypatch.setattr(lookalikes, "_NEAREST", 3)
+    monkeypatch.setattr(samplers, "_NEAREST", 3)
     x = replace(model, mirror=False).embed_crops(faces)[np.unique(faces.labels(), return_index=True)[1]]
     expected = np.argsort(np.linalg.norm(x[:, None] - x, axis=2))[:, 1:4]
-    assert np.sort(lookalikes.find_lookalikes(model, faces, rng)).tolist() == np.sort(expected).tolist()
+    assert np.sort(samplers.PeopleSampler().plan(rng, model, faces)).tolist() == np.sort(expected).tolist()
 
 
 def test_everyone_drawn_brings_three_lookalikes(rng):

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from facejax.io.checkpoints import saved_steps
-from facejax.training.devices import listening_address
 from facejax.training.loop import read_history
+from facejax.training.processes import listening_address
 
 # The processes exchange gradients at the address of the machine's name.
 pytestmark = pytest.mark.skipif(

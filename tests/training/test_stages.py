@@ -3,15 +3,14 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from ml_collections import ConfigDict
 
 import facejax
 from experiments import deepid, triplet
 from facejax.models.scorers import Verifier
-from facejax.training.deepid import build_network, identity_task, initial_state
+from facejax.runs.deepid import patch_task
+from facejax.runs.triplet import model_from, train_embedding
 from facejax.training.loop import read_history, train
 from facejax.training.scorers import train_scorer
-from facejax.training.triplet import new_model, train_embedding
 
 pytestmark = pytest.mark.slow
 
@@ -28,9 +27,9 @@ def unmoved(before, after, stacked=False):
 def test_every_parameter_of_all_27_networks_trains(demo_faces, tmp_path, preset):
     config = deepid.get_config(preset)
     config.train.update(batch_size=8, weight_decay=0.0)  # Decay would move them without any gradient.
-    network = build_network(config.model, demo_faces)
-    params, extras = initial_state(network, demo_faces, config.train, seed=0)
-    state = train(identity_task(network, demo_faces, config.train, 12), params, extras, tmp_path, seed=0)
+    job = patch_task(demo_faces, config, 12)
+    params, extras = job.start(seed=0)
+    state = train(job.task(), params, extras, tmp_path, seed=0)
     assert len(params["centres"]) == 27
     assert unmoved(params, state.params, stacked=True) == []
     if preset == "deepid2":
@@ -43,9 +42,9 @@ def test_the_other_presets_train_every_parameter(demo_faces, tmp_path, preset):
     config, faces = deepid.get_config(preset), demo_faces[:80]
     config.model.update(patches=(1,), widths=(8, 8, 8, 8), features=16, patch_size=(31, 31))
     config.train.update(batch_size=16, weight_decay=0.0, margin=0.0, lookalikes=min(20, config.train.lookalikes))
-    network = build_network(config.model, faces)
-    params, extras = initial_state(network, faces, config.train, seed=0)
-    state = train(identity_task(network, faces, config.train, 50), params, extras, tmp_path, seed=0)
+    job = patch_task(faces, config, 50)
+    params, extras = job.start(seed=0)
+    state = train(job.task(), params, extras, tmp_path, seed=0)
     assert unmoved(params, state.params) == []
     first, *_, last = read_history(tmp_path)
     for loss in ("identity_loss", "stage_loss")[: 1 + config.model.supervise]:
@@ -55,8 +54,8 @@ def test_the_other_presets_train_every_parameter(demo_faces, tmp_path, preset):
 @pytest.mark.parametrize("network_rate", [0.0, 1e-5])
 def test_the_verifier_trains_with_each_module_at_its_own_rate(finished_run, demo_faces, tmp_path, network_rate):
     model, verifier = facejax.load_model(finished_run("deepid")), Verifier(2, hidden=32)
-    settings = ConfigDict({"steps": 1, "batch_size": 8, "learning_rate": 1e-2, "network_learning_rate": network_rate})
-    trained = train_scorer(model, verifier, demo_faces[:40], settings, tmp_path).variables
+    settings = {"steps": 1, "batch_size": 8, "learning_rate": 1e-2, "network_learning_rate": network_rate}
+    trained = train_scorer(model, verifier, demo_faces[:40], **settings).variables
     before = {**model.variables, "scorer": verifier.init(jax.random.key(0), np.zeros(320), np.zeros(320))}
     for part, rate in (("scorer", 1e-2), ("network", network_rate)):  # Adam's first step is as long as its rate.
         steps = jax.tree.map(lambda a, b: float(np.abs(a - b).max()), before[part]["params"], trained[part]["params"])
@@ -74,16 +73,19 @@ def small_triplet_config(preset="default", **settings):
 def test_each_strategy_trains_every_parameter(demo_faces, tmp_path, mining):
     config = small_triplet_config(mining=mining, lookalikes=20 * (mining == "npair"))
     config.model.depths = (0, int(mining == "all"))
-    model = new_model(config.model, demo_faces, 0)
+    model = model_from(config, demo_faces)
     trained = train_embedding(model, demo_faces[:80], config, 60, tmp_path)
     assert unmoved(model.variables["network"], trained.variables["network"]) == []
-    history = read_history(tmp_path)
-    assert history[-1]["active"] < history[0]["active"]
+    before, after = (  # The share of all triplets that are in the wrong order.
+        facejax.losses.triplet_loss(one.embed_crops(demo_faces[:80]), demo_faces[:80].labels(), "all", 0.0)[1]["active"]
+        for one in (model, trained)
+    )
+    assert after < 0.7 * before
 
 
 def test_a_softmax_beside_the_triplet_loss_is_added_and_learns(demo_faces, tmp_path):
     config = small_triplet_config(mining="npair", identity_weight=0.2, classes=0)
-    train_embedding(new_model(config.model, demo_faces, 0), demo_faces[:80], config, 100, tmp_path)
+    train_embedding(model_from(config, demo_faces), demo_faces[:80], config, 100, tmp_path)
     softmax = [(entry["loss"] - entry["triplet_loss"]) / 0.2 for entry in read_history(tmp_path)]
     assert 0 < softmax[-1] < 0.8 * max(softmax)
 
@@ -92,12 +94,12 @@ def test_collapse_is_detected_and_explained(demo_faces, rng, tmp_path):
     nonsense = replace(demo_faces, people=rng.permutation(demo_faces.people))
     config = small_triplet_config(mining="hard", learning_rate=0.1)
     with pytest.raises(facejax.TrainingError, match=r"collapsed .* stuck at 0\.2[01]"):
-        train_embedding(new_model(config.model, nonsense, 0), nonsense, config, 500, tmp_path)
+        train_embedding(model_from(config, nonsense), nonsense, config, 500, tmp_path)
 
 
 def test_a_soft_margin_stuck_at_ln_2_is_caught_before_the_embeddings_quite_meet(demo_faces, rng, tmp_path):
     nonsense = replace(demo_faces, people=rng.permutation(demo_faces.people))
-    config = small_triplet_config(mining="hard", soft=True, weight_decay=0.7)
+    config = small_triplet_config(mining="hard", soft=True, weight_decay=0.7, people=16)
     with pytest.raises(facejax.TrainingError, match=r"collapsed .* stuck at 0\.(69|70|71)"):
-        train_embedding(new_model(config.model, nonsense, 0), nonsense, config, 350, tmp_path)
+        train_embedding(model_from(config, nonsense), nonsense, config, 400, tmp_path)
     assert read_history(tmp_path)[-1]["spread"] > 0.002

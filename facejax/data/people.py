@@ -1,4 +1,4 @@
-"""Random draws of photographs. Each is a pure function of its generator, so a run can resume anywhere."""
+"""Photographs by person, and random draws of them. A draw depends only on its generator, so a run can resume."""
 
 import numpy as np
 from jaxtyping import Int
@@ -27,12 +27,14 @@ class People:
         return self.one_of(rng, rng.choice(len(weights), count, p=weights / weights.sum()))
 
     def same_pairs(self, rng: np.random.Generator, count: int) -> Int[np.ndarray, "count 2"]:
+        """Pairs of two photographs of one person."""
         people = rng.choice(self._repeated, count)
         first = rng.integers(self.counts[people])
         second = (first + rng.integers(1, self.counts[people])) % self.counts[people]
         return self._order[self._starts[people][:, None] + np.stack([first, second], 1)]
 
     def different_pairs(self, rng: np.random.Generator, count: int) -> Int[np.ndarray, "count 2"]:
+        """Pairs of photographs of two people."""
         first = rng.integers(len(self.counts), size=count)
         second = (first + rng.integers(1, len(self.counts), count)) % len(self.counts)
         return self.one_of(rng, np.stack([first, second], 1))
@@ -58,6 +60,7 @@ class People:
         return np.r_[batch, self.photographs(rng, missing)] if missing else batch
 
     def one_of(self, rng: np.random.Generator, people: np.ndarray) -> np.ndarray:
+        """A random photograph of each of these people."""
         return self._order[self._starts[people] + rng.integers(self.counts[people])]
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from facejax.ops.lowering import product, reshaped
+from facejax.ops.cpu.xla import product, reshaped
 
 Grid = Sequence[Sequence[Array]]
 
@@ -18,7 +18,8 @@ Grid = Sequence[Sequence[Array]]
 def conv_tiles(x: Float[Array, "channel height width batch"], kernel: Float[Array, "out 3 3 channel"]) -> Grid:
     """The result's even and odd rows, each as its even and odd columns. The height and the width must be even."""
     channels, height, width, batch = x.shape
-    rows, columns = height // 2 - 1, width // 2 - 1
+    rows = height // 2 - 1
+    columns = width // 2 - 1
     phases = _unstacked(reshaped(x, channels, rows + 1, 2, columns + 1, 2, batch), 2, 3)
     pixels = [
         [phases[i % 2][j % 2][:, i // 2 : i // 2 + rows, j // 2 : j // 2 + columns] for j in range(4)] for i in range(4)

@@ -14,6 +14,7 @@ from facejax.models.vgg import BLOCKS, layer_names
 
 
 def timm_file(name: str, weights: str | Path | None = None) -> Path:
+    """The safetensors file of `vgg16` or `vgg19`: `weights` if given, or else timm's, which is downloaded."""
     if name not in BLOCKS:
         raise FacejaxError(f"the network is {' or '.join(BLOCKS)}, not {name!r}")
     return Path(weights).expanduser() if weights else fetch_from_hub(f"timm/{name}.tv_in1k", "model.safetensors")
@@ -26,7 +27,8 @@ def read_timm(path: Path, name: str, layers: Sequence[str]) -> dict[str, Any]:
         relu.replace("relu", "conv"): f"features.{2 * number + int(relu[4]) - 1}"
         for number, relu in enumerate(layer_names(BLOCKS[name]))
     }
-    params, inputs = {}, 3
+    params = {}
+    inputs = 3
     try:
         with safe_open(path, "numpy") as file:
             stored = set(re.findall(r"(features\.\d+)\.weight", " ".join(file.keys())))
@@ -39,12 +41,14 @@ def read_timm(path: Path, name: str, layers: Sequence[str]) -> dict[str, Any]:
                 kernel, bias = (
                     file.get_tensor(f"{key}.{part}").astype(np.float32, copy=False) for part in ("weight", "bias")
                 )
-                side, width = {"fc6": 7, "fc7": 1}.get(layer, 3), bias.size if layer.endswith(("_1", "6")) else inputs
+                side = {"fc6": 7, "fc7": 1}.get(layer, 3)
+                width = bias.size if layer.endswith(("_1", "6")) else inputs
                 if not width or (kernel.shape, bias.shape) != ((width, inputs, side, side), (width,)):
                     raise FacejaxError(f"{path}: {key} has the wrong shape, {kernel.shape}")
                 if not np.isfinite(kernel).all() or not np.isfinite(bias).all():
                     raise FacejaxError(f"{path}: {key} holds values that are not finite")
-                kernel, inputs = np.ascontiguousarray(kernel.transpose(2, 3, 1, 0)), len(bias)
+                kernel = np.ascontiguousarray(kernel.transpose(2, 3, 1, 0))
+                inputs = len(bias)
                 params[layer] = {
                     "kernel": kernel.reshape(-1, inputs) if layer.startswith("fc") else kernel,
                     "bias": bias,

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 
 # Toom-Cook interpolation at these points and infinity. They round less than the usual 0, ±1, ±2.
 _POINTS = np.array([0, 1, -1, 0.5, -2])
+LEAST_CHANNELS = 128  # With fewer, moving the transforms through memory costs more than they save.
 _BAND = 1 << 20  # Numbers in a band's largest array.
 
 
@@ -28,11 +29,14 @@ _OUTPUT, _KERNEL, _INPUT = (
 
 
 class Transformed(NamedTuple):
+    """A kernel, ready for `winograd_conv`."""
+
     forward: Float[Array, "36 inputs outputs"]
     backward: Float[Array, "36 outputs inputs"]  # The gradient is a convolution too, with the kernel turned round.
 
 
 def transform(kernel: Float[Array, "3 3 inputs outputs"]) -> Transformed:
+    """Evaluate the kernel at the interpolation points."""
     turned = kernel[::-1, ::-1].swapaxes(2, 3)
     return Transformed(*(jnp.matmul(_KERNEL, k.reshape(9, -1)).reshape(36, *k.shape[2:]) for k in (kernel, turned)))
 
@@ -49,8 +53,10 @@ winograd_conv.defvjp(
 
 
 def _convolve(x: Array, kernel: Array) -> Array:
-    (height, width, inputs), outputs = x.shape, kernel.shape[2]
-    down, across = -(-height // 4), -(-width // 4)
+    height, width, inputs = x.shape
+    outputs = kernel.shape[2]
+    down = -(-height // 4)
+    across = -(-width // 4)
     # A band must also hold enough tiles to pay for reading the kernel.
     tiles = max(_BAND // (36 * max(inputs, outputs)), inputs)
     bands = -(-down * across // tiles)

@@ -1,42 +1,15 @@
 """Verification and identification metrics. A pair is accepted when its distance is at most the threshold."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
+from facejax.data.pairs import Pairs
 from facejax.errors import FacejaxError
-
-Distances = Float[np.ndarray, " pairs"]
-Same = Bool[np.ndarray, " pairs"]
-
-
-class Roc(NamedTuple):
-    """Every distinct operating point, from accepting nothing to accepting everything."""
-
-    false_accepts: np.ndarray
-    true_accepts: np.ndarray
-    thresholds: np.ndarray  # Midway between neighbouring distances.
-
-
-def roc(distances: Distances, same: Same) -> Roc:
-    if not np.isfinite(distances).all():
-        raise FacejaxError("some distances are not finite, so the model cannot be scored")
-    if same.all() or not same.any():
-        raise FacejaxError("scoring needs pairs of one person and pairs of different people")
-    values, which = np.unique(np.asarray(distances, np.float64), return_inverse=True)
-    false, true = (np.r_[0, np.cumsum(np.bincount(which[kind], minlength=len(values)))] for kind in (~same, same))
-    thresholds = np.r_[np.nextafter(values[0], -np.inf), (values[:-1] + values[1:]) / 2, values[-1]]
-    return Roc(false / false[-1], true / true[-1], thresholds)
-
-
-def best_threshold(distances: Distances, same: Same) -> float:
-    """The threshold with the lowest sum of the two error rates; the middle one if several tie."""
-    curve = roc(distances, same)
-    gain = curve.true_accepts - curve.false_accepts
-    best = np.flatnonzero(gain > gain.max() - 1e-12)
-    return float(curve.thresholds[best[len(best) // 2]])
+from facejax.recognition.roc import Distances, Same, best_threshold, roc
 
 
 def fold_accuracies(distances: Distances, same: Same, folds: Int[np.ndarray, " pairs"]) -> np.ndarray:
@@ -88,7 +61,8 @@ def identification_metrics(
     `truth` is −1 for a stranger. A rate with nobody to measure it on is None.
     """
     known = truth >= 0
-    hits, named = (nearest == truth[:, None])[known], distances <= threshold
+    hits = (nearest == truth[:, None])[known]
+    named = distances <= threshold
 
     def share(flags: np.ndarray) -> float | None:
         return float(flags.mean()) if len(flags) else None
@@ -104,4 +78,20 @@ def identification_metrics(
         "gallery_threshold": threshold,
         "known_probes": int(known.sum()),
         "stranger_probes": len(strangers),
+    }
+
+
+def patch_accuracies(features: np.ndarray, pairs: Pairs, names: Sequence[str]) -> dict[str, Any]:
+    """By cosine distance, the accuracy of each of DeepID's patches alone, and of the first one, two and so on."""
+    by_patch = features.reshape(len(features), len(names), -1)
+    by_patch = by_patch / (np.linalg.norm(by_patch, axis=2, keepdims=True) + 1e-12)
+    first, second = by_patch[pairs.indices.T]
+    distances = 1 - np.einsum("npd,npd->pn", first, second)
+
+    def accuracy(distances: Distances) -> float:
+        return float(fold_accuracies(distances, pairs.same, pairs.folds).mean())
+
+    return {
+        "patches": {name: accuracy(row) for name, row in zip(names, distances, strict=True)},
+        "by_patch_count": [accuracy(row) for row in distances.cumsum(0)],
     }

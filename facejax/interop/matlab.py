@@ -51,7 +51,9 @@ def _scipy(function: str, path: Path, **options: Any) -> Any:
 
 def read_vgg_face(path: Path) -> tuple[dict[str, Any], tuple[float, ...]]:
     """Parameters from `conv1_1` to `fc7`, and the mean colour, where white is 1."""
-    stored, params, inputs = _scipy("loadmat", path, simplify_cells=True), {}, 3
+    stored = _scipy("loadmat", path, simplify_cells=True)
+    params = {}
+    inputs = 3
     try:
         net = stored.get("net", stored)
         mean = np.reshape(net.get("meta", net)["normalization"]["averageImage"], (-1, 3)).mean(0)

@@ -8,27 +8,31 @@ import numpy as np
 from facejax.data.faceset import FaceSet
 from facejax.data.pairs import draw_pairs
 from facejax.data.splits import Split, held_out
+from facejax.evaluation.protocols import score_pairs
 from facejax.recognition.embedder import Embedder
-from facejax.recognition.evaluation import score_pairs
 
 _ENOUGH_TO_CHOOSE = 30  # With fewer people to check on, a learned scorer would win by luck.
 
 
 @dataclass(frozen=True)
 class Assessment:
+    """The chosen model, and how every scorer did."""
+
     model: Embedder
     distances: dict[str, np.ndarray]  # Of the test pairs, by scorer.
     results: dict[str, Any]
 
 
-class Bench:
+class Evaluator:
     """A trained network with its features, computed once for all the scorers that are tried on it.
 
     Scorers learn from two thirds of the validation people (`fit`). The rest choose among them and set the threshold.
     """
 
     def __init__(self, model: Embedder, split: Split, seed: int) -> None:
-        self.model, self.split, self._seed = model, split, seed
+        self.model = model
+        self.split = split
+        self._seed = seed
         self.validation_features, self.test_features = map(model.embed_crops, (split.validation, split.test))
         self._check = held_out(split.validation, 1 / 3, seed)
         self.fit: FaceSet = split.validation[~self._check]
@@ -36,7 +40,8 @@ class Bench:
 
     def assess(self, learned: dict[str, Embedder], scorer: str = "auto") -> Assessment:
         """Score cosine and the learned scorers on the test pairs, and keep `scorer`. No test person has a say."""
-        models, validation = {"cosine": self.model, **learned}, self.split.validation
+        models = {"cosine": self.model, **learned}
+        validation = self.split.validation
         check = validation[self._check]
         embedded = {
             name: self._embed(model, check, self.validation_features[self._check]) for name, model in models.items()
@@ -49,7 +54,8 @@ class Bench:
             models[scorer] = self.model.calibrated(validation, self.validation_features)
         else:
             models[scorer] = models[scorer].calibrated(check, embedded[scorer])
-        distances, metrics = {}, {}
+        distances = {}
+        metrics = {}
         for name, model in models.items():
             distances[name], metrics[name] = score_pairs(
                 model, self._embed(model, self.split.test, self.test_features), self.split.pairs
@@ -64,6 +70,7 @@ class Bench:
 
 
 def summary(results: dict[str, Any]) -> str:
+    """An assessment's results in one line."""
     others = ", ".join(
         f"{name} {m['accuracy']:.2%}" for name, m in results["scorers"].items() if name != results["scorer"]
     )

@@ -17,12 +17,15 @@ DLIB_RESNET = Download(
 def read_dlib_resnet(folder: Path | None = None) -> dict[str, dict[str, np.ndarray]]:
     """Parameters for `DlibResNet`. The checksum fixes the file's layout, so layers are simply found by name."""
     data = fetch(DLIB_RESNET, folder).read_bytes()
-    params, position, inputs = {}, 0, 3
+    params = {}
+    position = 0
+    inputs = 3
     for layer in range(29):
         weights, position = _tensor_after(data, b"con_4", position)
         affine, position = _tensor_after(data, b"affine_", position)
         scale, shift = affine.reshape(2, -1)
-        outputs, side = len(scale), 7 if layer == 0 else 3
+        outputs = len(scale)
+        side = 7 if layer == 0 else 3
         kernel = weights[:-outputs].reshape(outputs, inputs, side, side).transpose(2, 3, 1, 0)
         params[f"conv{layer}"] = {"kernel": kernel * scale, "bias": weights[-outputs:] * scale + shift}
         inputs = outputs

@@ -1,0 +1,207 @@
+"""Ways to measure a model on labelled photographs."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from facejax.data.copies import Signatures, counted_once
+from facejax.data.faceset import align_labelled, face_or_whole
+from facejax.data.pairs import Pairs, draw_pairs, read_pairs
+from facejax.data.people import People
+from facejax.data.photos import Source
+from facejax.data.sources import open_source
+from facejax.data.splits import pair_list
+from facejax.detection.photo import Photo
+from facejax.detection.stream import Aligned
+from facejax.errors import FacejaxError, PhotoError
+from facejax.evaluation.metrics import identification_metrics, operating_point, verification_metrics
+from facejax.progress import track
+from facejax.recognition.calibration import FALSE_ACCEPT_RATE, check_rate
+from facejax.recognition.embedder import Embedder
+from facejax.recognition.search import nearest_people
+from facejax.recognition.store import ModelLike, load_model
+from facejax.registry import Registry
+
+Embeddings = Float[np.ndarray, "n d"]
+
+
+class Embedded(NamedTuple):
+    """A set's photographs, embedded."""
+
+    embeddings: Embeddings
+    signatures: Signatures  # For finding copies.
+    without_face: int
+
+
+def score_pairs(model: Embedder, embeddings: Embeddings, pairs: Pairs) -> tuple[np.ndarray, dict[str, Any]]:
+    """Each pair's distance, and the verification metrics."""
+    blocks = np.array_split(pairs.indices, range(4096, len(pairs), 4096))
+    distances = np.concatenate([model.distances(embeddings[block[:, 0]], embeddings[block[:, 1]]) for block in blocks])
+    metrics = verification_metrics(distances, pairs.same, pairs.folds)
+    if model.calibration:
+        metrics["threshold"] = model.threshold
+        metrics["accuracy_at_threshold"] = float(np.mean((distances <= model.threshold) == pairs.same))
+    return distances, metrics
+
+
+def score_gallery(
+    model: Embedder,
+    embeddings: Embeddings,
+    people: np.ndarray,
+    enrolled: np.ndarray,
+    false_accept_rate: float = FALSE_ACCEPT_RATE,
+) -> dict[str, Any]:
+    """Identification metrics, with the `enrolled` rows as the gallery and all others as probes."""
+    labels = np.unique(people, return_inverse=True)[1]
+    ranked, distances = nearest_people(model, embeddings[~enrolled], embeddings[enrolled], labels[enrolled])
+    truth = np.where(np.isin(labels, labels[enrolled]), labels, -1)[~enrolled]
+    threshold = model.thresholds.gallery_threshold(int(enrolled.sum()), false_accept_rate)
+    return {**identification_metrics(ranked, distances, truth, threshold), "enrolled": int(enrolled.sum())}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What a protocol is given: a model, a set, and the options of `evaluate`."""
+
+    model: Embedder
+    source: Source
+    aligned: Aligned = False
+    seed: int = 0
+    pairs: str | None = None
+    enrolled: int | None = None
+    false_accept_rate: float | None = None
+
+    def embed(self, photos: Sequence[Photo]) -> Embedded:
+        """Embed each photograph's labelled face or, without one, the whole image. An unreadable one is an error."""
+        results = track(align_labelled(photos, self.model.crop, self.aligned), "Embedding", len(photos))
+        embeddings = []
+        signatures = []
+        without_face = 0
+        while chunk := list(islice(results, 256)):
+            crops = []
+            for result in chunk:
+                if isinstance(result, PhotoError):
+                    raise result
+                crops.append(face_or_whole(result))
+                signatures.append(result.signature)
+                without_face += not result.faces
+            embeddings.append(self.model.embed_crops(np.array(crops)))
+        return Embedded(np.concatenate(embeddings), np.array(signatures), without_face)
+
+
+Protocol = Callable[[Evaluation], dict[str, Any]]
+PROTOCOLS: Registry[Protocol] = Registry("protocol")
+
+
+def register_protocol(name: str) -> Callable[[Protocol], Protocol]:
+    """A decorator for a function from an `Evaluation` to a dictionary of figures, for `evaluate --protocol NAME`."""
+    return PROTOCOLS.register(name)
+
+
+def evaluate(
+    data: str | os.PathLike[str],
+    pairs: str | os.PathLike[str] | None = None,
+    model: ModelLike = None,
+    *,
+    aligned: Aligned = False,
+    seed: int = 0,
+    false_accept_rate: float | None = None,
+    enrolled: int | None = None,
+    protocol: str | None = None,
+) -> dict[str, Any]:
+    """Measure a model on labelled photographs.
+
+    No photograph is dropped for being hard: among several faces the subject or else the most central one counts, and
+    one without a face is used whole and counted in `without_face`. Copies of a photograph are counted once.
+
+    Args:
+        data: A folder with a subfolder for each person, or a source such as `lfw`. With `pairs`, it may be flat.
+        pairs: A list of pairs, or LFW's `view1` or `view2`. The default is View 1 for LFW, and else balanced pairs
+            drawn from the data.
+        model: What `load_model` takes.
+        aligned: True if the images are crops of the model's kind, or the name of the template that they are crops of.
+        seed: For drawing pairs or people.
+        false_accept_rate: Also give the true accepts and the threshold at this rate; or, with `enrolled`, the share
+            of strangers that the gallery may name.
+        enrolled: Measure identification instead, with this many people enrolled.
+        protocol: A registered protocol. The default is `pairs`, which is LFW's, or with `enrolled`, `identification`.
+
+    Returns:
+        The figures by name, as fractions.
+    """
+    if false_accept_rate is not None:
+        check_rate(false_accept_rate)
+    measure = PROTOCOLS[protocol or ("pairs" if enrolled is None else "identification")]
+    embedder = load_model(model)
+    source = open_source(data, pairs_given=bool(pairs))
+    listed = os.fspath(pairs) if pairs else None
+    return measure(Evaluation(embedder, source, aligned, seed, listed, enrolled, false_accept_rate))
+
+
+def evaluate_identification(
+    data: str | os.PathLike[str],
+    enrolled: int,
+    model: ModelLike = None,
+    *,
+    aligned: Aligned = False,
+    seed: int = 0,
+    false_accept_rate: float = FALSE_ACCEPT_RATE,
+) -> dict[str, Any]:
+    """Enrol the first photograph of `enrolled` people, then identify every other photograph; see `evaluate`.
+
+    People are drawn at random, those with a second photograph first. Everybody else is a stranger.
+    """
+    return evaluate(
+        data, None, model, aligned=aligned, seed=seed, false_accept_rate=false_accept_rate, enrolled=enrolled
+    )
+
+
+@register_protocol("pairs")
+def _verification(job: Evaluation) -> dict[str, Any]:
+    if job.enrolled is not None:
+        raise FacejaxError("the pairs protocol enrols nobody; leave out the protocol, or the number enrolled")
+    photos = job.source.photos
+    names = np.array([photo.name for photo in photos])
+    people = np.array([photo.person for photo in photos])
+    file, _ = pair_list(job.source, job.pairs)
+    used, pairs = (
+        read_pairs(file, names.tolist(), people.tolist()) if file else draw_pairs(people, job.seed)
+    ).compact()
+    embeddings, signatures, without_face = job.embed([photos[index] for index in used])
+    if file:
+        pairs = pairs.without_copies(signatures, names[used])
+    elif not (distinct := counted_once(signatures, names[used])).all():
+        embeddings = embeddings[distinct]
+        pairs = draw_pairs(people[used][distinct], job.seed)
+    distances, metrics = score_pairs(job.model, embeddings, pairs)
+    if job.false_accept_rate is not None:
+        metrics |= operating_point(distances, pairs.same, job.false_accept_rate)
+    return {**metrics, "without_face": without_face}
+
+
+@register_protocol("identification")
+def _identification(job: Evaluation) -> dict[str, Any]:
+    if job.enrolled is None or job.pairs:
+        raise FacejaxError("identification takes a number of people to enrol, and no pairs")
+    photos = job.source.photos
+    people = np.array([photo.person for photo in photos])
+    _choose_gallery(people, job.enrolled, job.seed)  # Refuse too large a gallery before the work is done.
+    embeddings, signatures, without_face = job.embed(photos)
+    distinct = counted_once(signatures, [photo.name for photo in photos])
+    gallery = _choose_gallery(people[distinct], job.enrolled, job.seed)
+    rate = job.false_accept_rate or FALSE_ACCEPT_RATE
+    metrics = score_gallery(job.model, embeddings[distinct], people[distinct], gallery, rate)
+    return {**metrics, "without_face": without_face}
+
+
+def _choose_gallery(people: np.ndarray, enrolled: int, seed: int) -> np.ndarray:
+    groups = People(people)
+    if not 0 < enrolled <= len(groups.counts):
+        raise FacejaxError(f"cannot enrol {enrolled} of {len(groups.counts)} people")
+    queue = np.argsort(np.random.default_rng(seed).random(len(groups.counts)) + (groups.counts < 2))
+    return np.isin(people, np.unique(people)[queue[:enrolled]]) & (groups.ranks() == 0)

@@ -1,0 +1,1 @@
+"""Other people's weights and files: dlib's, timm's and MATLAB's."""

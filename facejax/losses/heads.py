@@ -1,0 +1,89 @@
+"""Losses that own a centre for each person, as objects for `facejax.train`."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from facejax.losses.base import Context, Embeddings, History, Labels, Loss, Result, as_result, register_loss
+from facejax.losses.identity import identity_loss
+
+
+@register_loss("softmax")
+@dataclass(frozen=True)
+class IdentityLoss(Loss):
+    """Cross-entropy over the training people, with CosFace's margin (Wang et al. 2018); see `identity_loss`.
+
+    Attributes:
+        scale: What cosines are multiplied by. None gives a plain softmax, without a margin.
+        margin: What is taken off the true person's cosine.
+        ramp: The share of the steps over which the margin grows from 0. The whole of it would stall a young network.
+        classes: How many people each step's softmax covers. 0 means all.
+    """
+
+    scale: float | None = 24.0
+    margin: float = 0.25
+    ramp: float = 0.25
+    classes: int = 1024
+
+    def init(self, key: PRNGKeyArray, embeddings: jax.ShapeDtypeStruct, people: int) -> dict[str, Array]:
+        """A centre of about unit length for each person."""
+        features = embeddings.shape[-1]
+        return {"centres": jax.random.normal(key, (people, features)) / features**0.5}
+
+    def sampled_rows(self) -> tuple[tuple[str, ...], int]:
+        """The centres."""
+        return ("centres",), self.classes
+
+    def __call__(self, embeddings: Embeddings, labels: Labels, context: Context) -> Result:
+        grown = jnp.minimum(1, context.step / (self.ramp * context.steps)) if self.ramp else 1
+        value, accuracy = identity_loss(
+            embeddings, context.params["centres"], labels, scale=self.scale, margin=self.margin * grown
+        )
+        return Result(value, {"identity_loss": value, "accuracy": accuracy})
+
+
+@dataclass(frozen=True)
+class WithSoftmax(Loss):
+    """Another loss, with a softmax over the people before it, beside it, or both.
+
+    Attributes:
+        loss: Such as a `TripletLoss`.
+        warm_start: The share of the steps that follow the softmax alone. Mining can collapse a young network.
+        weight: The softmax's weight after that.
+        softmax: The softmax.
+    """
+
+    loss: Loss
+    warm_start: float = 0.5
+    weight: float = 0.0
+    softmax: IdentityLoss = IdentityLoss()
+
+    def init(self, key: PRNGKeyArray, embeddings: jax.ShapeDtypeStruct, people: int) -> dict[str, Array]:
+        """The softmax's centres and, under `other`, any parameters of the other loss."""
+        softmax_key, other_key = jax.random.split(key)
+        other = {f"other {name}": x for name, x in self.loss.init(other_key, embeddings, people).items()}
+        return {**self.softmax.init(softmax_key, embeddings, people), **other}
+
+    def init_state(self, embeddings: jax.ShapeDtypeStruct) -> dict[str, Array]:
+        """The other loss's."""
+        return self.loss.init_state(embeddings)
+
+    def sampled_rows(self) -> tuple[tuple[str, ...], int]:
+        """The softmax's, and with them any of the other loss's."""
+        names, count = self.softmax.sampled_rows()
+        return (*names, *(f"other {name}" for name in self.loss.sampled_rows()[0])), count
+
+    def __call__(self, embeddings: Embeddings, labels: Labels, context: Context) -> Result:
+        own = {name.removeprefix("other "): x for name, x in context.params.items() if name.startswith("other ")}
+        other = as_result(self.loss(embeddings, labels, context._replace(params=own)))
+        softmax = self.softmax(embeddings, labels, context).value
+        # Scaled to a triplet loss's size, so that Adam's step length carries over.
+        warming = softmax / (self.softmax.scale or 1)
+        is_warming = context.step < int(self.warm_start * context.steps)
+        return other._replace(value=jnp.where(is_warming, warming, other.value + self.weight * softmax))
+
+    def diagnose(self, history: History, steps: int) -> str | None:
+        """As the other loss does."""
+        return self.loss.diagnose(history, steps)

@@ -1,0 +1,32 @@
+"""`jax.jit`, with the options that suit this machine."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+import jax
+
+from facejax.ops.cpu import xla
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def jit_inference(**jit_arguments: Any) -> Decorator:
+    """For a function that runs a pretrained network. JAX takes options only at the outermost `jit`."""
+    return _jit_with(xla.INFERENCE_OPTIONS, jit_arguments)
+
+
+def jit_training(**jit_arguments: Any) -> Decorator:
+    """For a training step."""
+    return _jit_with(xla.TRAINING_OPTIONS, jit_arguments)
+
+
+def _jit_with(options: dict[str, str], jit_arguments: dict[str, Any]) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @cache  # On first use, since importing must not start a backend.
+        def jitted() -> Callable[..., Any]:
+            return jax.jit(function, compiler_options=xla.usable(options), **jit_arguments)
+
+        return wraps(function)(lambda *arguments: jitted()(*arguments))
+
+    return decorate

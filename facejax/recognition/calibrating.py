@@ -1,0 +1,25 @@
+"""Setting a model's thresholds on labelled photographs."""
+
+import os
+
+from facejax.data.faceset import FaceSet
+from facejax.data.sets import face_set
+from facejax.detection.stream import Aligned
+from facejax.errors import FacejaxError
+from facejax.recognition.embedder import Embedder
+from facejax.recognition.store import ModelLike, load_model
+
+
+def calibrate(data: FaceSet | str | os.PathLike[str], model: ModelLike = None, *, aligned: Aligned = False) -> Embedder:
+    """The model with thresholds measured on these photographs. Its galleries stay valid.
+
+    Args:
+        data: People whom the model was not trained on: a `FaceSet`, or a folder or source as for `face_set`.
+        model: What `load_model` takes.
+        aligned: As for `face_set`.
+    """
+    embedder = load_model(model)
+    faces = data if isinstance(data, FaceSet) else face_set(data, crop=embedder.crop, aligned=aligned)
+    if faces.crop != embedder.crop:
+        raise FacejaxError("the faces are not cut as this model takes them; make the set with crop=model.crop")
+    return embedder.calibrated(faces)
