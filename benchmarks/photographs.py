@@ -37,7 +37,7 @@ numpy.save(sys.argv[1], embeddings)
 
 
 def embedding(job, paths, python, folder, rounds):
-    model, results, times = facejax.load_model(), [], []
+    model, results, times = facejax.load_model("dlib"), [], []
     compiling = seconds(lambda: facejax.embed(paths[0], model)) + seconds(lambda: list(embed_photos(paths[:8], model)))
     for _ in range(rounds):
         results.clear()

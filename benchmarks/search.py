@@ -11,7 +11,7 @@ from facejax.recognition.search import nearest
 def main():
     x = np.random.default_rng(0).standard_normal((1_001_000, 128), np.float32)
     faiss.normalize_L2(x)
-    probes, stored, model, index = x[:1000], x[1000:], facejax.load_model(), faiss.IndexFlatIP(128)
+    probes, stored, model, index = x[:1000], x[1000:], facejax.load_model("dlib"), faiss.IndexFlatIP(128)
     index.add(stored)
     peers = {"faiss": lambda: index.search(probes, 1)}
     compare("Exact search, 1,000 in a million", lambda: nearest(model, probes, stored), peers, rounds=3)

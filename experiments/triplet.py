@@ -3,7 +3,7 @@
     python -m experiments.triplet                                   the demo faces
     python -m experiments.triplet --config.data=lfw                 LFW View 1
     python -m experiments.triplet --config.train.mining=hard        or all, semihard, hardest_positives, offline, random
-    python -m experiments.triplet --preset finetune --config.data=photos     go on from dlib, or from --config.init=RUN
+    python -m experiments.triplet --preset finetune --config.data=photos     go on from SFace, or from --config.init=RUN
     python -m experiments.triplet --preset celeba --config.data=CELEBA     N-pair and CosFace: 96.98% on LFW, in 2 hours
 
 The same command resumes an interrupted run. docs/results.md has the other run times and accuracies.
@@ -49,7 +49,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "train.augmentation": 0.8,
     },
     "finetune": {
-        "init": "dlib",
+        "init": "sface",
         "train.people": 8,
         "train.learning_rate": 1e-5,
         "train.weight_decay": 0.0,
@@ -68,7 +68,7 @@ PRESETS: dict[str, dict[str, object]] = {
 }
 KEYS = {
     **DATA_KEYS,
-    "init": Key("", "a model to go on from, in place of crop and model: dlib, or a run's folder"),
+    "init": Key("", "a model to go on from, in place of crop and model: sface, dlib, an .onnx file, or a run's folder"),
     "scorer": Key("auto", "the scorer to save", choices=("auto", "cosine", "pair_head")),
     "crop": crop_key(60, 48),
     "model.network": Key("", "a plugin's network, in place of the one that the other model keys describe", added=True),

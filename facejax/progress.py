@@ -4,7 +4,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -51,9 +51,8 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, s
         bars.TextColumn("{task.fields[status]}", markup=False),
     )
     hidden = not console.is_terminal or total - done < 2
-    with bars.Progress(
-        *columns, console=console, transient=True, disable=hidden, redirect_stdout=sys.stdout.isatty()
-    ) as bar:
+    bar = bars.Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty())
+    with nullcontext() if hidden else bar:
         task = bar.add_task(title, total=total, completed=done, status="")
         printed = time.monotonic()
         first = None

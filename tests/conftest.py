@@ -13,6 +13,7 @@ from importlib import metadata
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from filelock import FileLock
 from hypothesis import settings
@@ -28,6 +29,7 @@ from facejax.detection.yunet import YUNET
 from facejax.home import home
 from facejax.interop.dlib import DLIB_RESNET
 from facejax.io.images import read_image
+from facejax.recognition.pretrained import SFACE
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -67,7 +69,9 @@ def private_home(tmp_path_factory):
         weights = f"face_recognition_models/models/{DLIB_RESNET.name}"
         shutil.copy(metadata.distribution("face_recognition_models").locate_file(weights), home("models"))
         if REAL:
-            shutil.copy(REAL / "models" / YUNET.name, home("models"))
+            for download in (YUNET, SFACE):
+                shutil.copy(REAL / "models" / download.name, home("models"))
+        patch.setenv("FACEJAX_MODEL", "" if REAL else "dlib")  # No package has SFace's weights.
         facejax.speed_up()
         yield
 
@@ -77,6 +81,11 @@ def real():
     if not REAL:
         pytest.skip("needs FACEJAX_TEST_DATA")
     return REAL / "data"
+
+
+@pytest.fixture(scope="session")
+def scrfd(real):
+    return real.parent / "models" / "scrfd_2.5g_kps.onnx"
 
 
 @pytest.fixture(scope="session")
@@ -175,6 +184,39 @@ def compile_quickly(monkeypatch):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def onnx_file(tmp_path):
+    """Write a graph in ONNX's text syntax, with these arrays as its weights, and give its path."""
+
+    def write(text, name="net.onnx", opset=18, **weights):
+        model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> net {text}')
+        model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(x), key) for key, x in weights.items())
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        onnx.save(model, tmp_path / name)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def face_onnx(onnx_file):
+    """Write a small network with random weights, from faces of this shape to 32 numbers. `start` makes a of x."""
+
+    def write(name="net.onnx", shape="N,3,112,112", start="a = Identity(x)", kind="float", **constants):
+        rng = np.random.default_rng(0)
+        weights = {"kernel": rng.normal(0, 0.1, (8, 3, 8, 8)), "dense": rng.normal(0, 0.1, (32, 8 * 14 * 14))}
+        text = f"""({kind}[{shape}] x) => (float[N,32] y) {{
+            {start}
+            b = Conv<strides=[8,8]>(a, kernel)
+            c = Tanh(b)
+            d = Flatten(c)
+            y = Gemm<transB=1>(d, dense)
+        }}"""
+        return onnx_file(text, name, **{key: np.float32(x) for key, x in (weights | constants).items()})
+
+    return write
 
 
 @pytest.fixture(scope="session")

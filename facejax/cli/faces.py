@@ -5,8 +5,6 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import facejax
 from facejax.cli.guard import complain
 from facejax.cli.output import draw, each, emit, note_crowd, rounded, where
@@ -17,6 +15,7 @@ from facejax.io.images import ImageLike, describe
 from facejax.io.outputs import check_output, free_name, write_image
 from facejax.progress import note, printable
 from facejax.recognition.calibration import FALSE_ACCEPT_RATE
+from facejax.recognition.embedding_files import Row, write_embeddings
 from facejax.recognition.photos import EmbeddedPhoto, embed_photos, with_face
 
 
@@ -24,41 +23,30 @@ def embed(arguments: Namespace) -> int:
     """Write each photograph's subject, or every face, to a `.npz` file."""
     if arguments.output.suffix.lower() != ".npz":
         raise FacejaxError(f"{arguments.output}: the output's name must end in .npz")
-    model = facejax.load_model(arguments.model)
+    model = facejax.load_model(arguments.model, detector=arguments.detector)
     paths = list(dict.fromkeys(as_list(arguments.paths)))
-    columns: dict[str, list[Any]] = {name: [] for name in ("paths", "embeddings", "boxes", "landmarks", "scores")}
+    rows: list[Row] = []
 
     def keep(path: ImageLike, photo: EmbeddedPhoto) -> None:
         if not arguments.all_faces:
             note_crowd(photo.name, photo.count)
-        for face, embedding in zip(photo.faces, photo.embeddings, strict=True):
-            for name, value in zip(columns, (photo.name, embedding, face.box, face.landmarks, face.score), strict=True):
-                columns[name].append(value)
+        rows.extend(Row(photo.name, *face) for face in zip(photo.faces, photo.embeddings, strict=True))
 
     photos = embed_photos(paths, model, aligned=arguments.aligned, everyone=arguments.all_faces)
     with staged(arguments.output, private=True) as draft:  # Embeddings are biometric data.
         status = each(paths, photos if arguments.all_faces else map(with_face, photos), keep)
-        rows = len(columns["paths"])
         if status and not rows:
             raise FacejaxError(f"no photograph could be embedded, so {arguments.output} was not written")
-        with draft.open("wb") as file:
-            np.savez(
-                file,
-                model=model.fingerprint,
-                paths=np.array(columns["paths"], str),
-                embeddings=np.array(columns["embeddings"], np.float32).reshape(rows, -1 if rows else model.size),
-                boxes=np.reshape(columns["boxes"], (rows, 4)),
-                landmarks=np.reshape(columns["landmarks"], (rows, 5, 2)),
-                scores=np.array(columns["scores"], float),
-            )
-    note(f"Wrote {rows} embeddings to {arguments.output}")
+        write_embeddings(draft, model, rows)
+    note(f"Wrote {len(rows)} embeddings to {arguments.output}")
     return status
 
 
 def verify(arguments: Namespace) -> int:
     """Print the verdict on two photographs. The status is 0 for one person and 1 for two."""
     paths = arguments.first, arguments.second
-    verdict = facejax.verify(*paths, arguments.model, aligned=arguments.aligned, threshold=arguments.threshold)
+    options = {name: getattr(arguments, name) for name in ("aligned", "detector", "threshold")}
+    verdict = facejax.verify(*paths, arguments.model, **options)
     for path, faces in zip(paths, verdict.faces, strict=True):
         note_crowd(str(path), faces)
     text = (
@@ -71,7 +59,7 @@ def verify(arguments: Namespace) -> int:
 
 def enroll(arguments: Namespace) -> int:
     """Add photographs to a gallery, and report those that could not be used."""
-    gallery = facejax.Gallery(arguments.gallery, arguments.model)
+    gallery = facejax.Gallery(arguments.gallery, arguments.model, detector=arguments.detector)
     report = gallery.enroll(arguments.paths, arguments.name, aligned=arguments.aligned, strict=False)
     for path, faces in report.crowded.items():
         note_crowd(path, faces)
@@ -91,7 +79,7 @@ def identify(arguments: Namespace) -> int:
         emit(arguments, {"path": describe(path), "faces": found}, *lines)
         draw(arguments.draw, path, matches)
 
-    gallery = facejax.Gallery(arguments.gallery, arguments.model)
+    gallery = facejax.Gallery(arguments.gallery, arguments.model, detector=arguments.detector)
     paths = as_list(arguments.paths)
     rate = FALSE_ACCEPT_RATE if arguments.false_accept_rate is None else arguments.false_accept_rate
     return each(paths, gallery.identify_each(paths, aligned=arguments.aligned, false_accept_rate=rate), show)
@@ -99,7 +87,7 @@ def identify(arguments: Namespace) -> int:
 
 def evaluate(arguments: Namespace) -> None:
     """Print a model's figures on a labelled set."""
-    options = ("model", "aligned", "seed", "false_accept_rate", "enrolled", "protocol")
+    options = ("model", "aligned", "detector", "seed", "false_accept_rate", "enrolled", "protocol")
     results = facejax.evaluate(arguments.data, arguments.pairs, **{name: getattr(arguments, name) for name in options})
     lines = [f"{key:30}{_shown(value)}" for key, value in results.items() if value is not None]
     emit(arguments, results, *lines)
@@ -109,22 +97,22 @@ def _shown(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def calibrate(arguments: Namespace) -> None:
-    """Save a copy of the model with thresholds from a labelled set."""
-    if arguments.output.exists():
-        raise FacejaxError(f"{arguments.output}: already exists; choose a new folder for the model")
-    model = facejax.save_model(
-        facejax.calibrate(arguments.data, arguments.model, aligned=arguments.aligned), arguments.output
-    )
-    print(f"Threshold {model.threshold:.4g}. Use it with --model {printable(arguments.output)}")
+def reembed(arguments: Namespace) -> int:
+    """Move a gallery to another model, and list the faces that could not come along."""
+    options = {"aligned": arguments.aligned, "detector": arguments.detector}
+    report = facejax.reembed(arguments.gallery, arguments.output, arguments.model, **options)
+    left = [{"name": name, "reason": reason} for name, reason in report.left_behind]
+    lines = ["Left behind: {name}: {reason}".format(**face) for face in left]
+    total = f"{report.moved} faces moved to {arguments.output}, {len(left)} left behind"
+    emit(arguments, {"moved": report.moved, "left_behind": left}, *lines, total)
+    return 2 if left else 0
 
 
 def reconstruct(arguments: Namespace) -> None:
     """Write a face as an Eigenfaces model sees it."""
     output = arguments.output or free_name(Path(f"{arguments.photo.stem}-reconstructed.png"))
     check_output(output, [arguments.photo])
-    pixels = facejax.reconstruct(
-        arguments.photo, arguments.model, components=arguments.components, aligned=arguments.aligned
-    )
+    model = facejax.load_model(arguments.model, detector=arguments.detector)
+    pixels = facejax.reconstruct(arguments.photo, model, components=arguments.components, aligned=arguments.aligned)
     write_image(output, pixels)
     print(printable(output))

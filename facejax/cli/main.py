@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import keyword
 import sys
 from collections.abc import Sequence
 from dataclasses import fields
@@ -19,9 +20,11 @@ _SUBJECT = "Among several faces the clear subject counts; a photograph without o
 _MODULES = {
     **dict.fromkeys(("detect", "people", "forget", "lists", "cache"), "plain"),
     **dict.fromkeys(("rate", "rank", "average"), "preference"),
+    **dict.fromkeys(("calibrate", "export", "import"), "models"),
     "stylize": "style",
 }
 _PATHS = "photographs, or folders of them"
+_MODEL = "sface, dlib, an .onnx file, or the folder of a run or of an InsightFace pack"
 _DATA = "a folder with a subfolder for each person, `demo`, `lfw`, `lfw:PATH` or `tfds:NAME`"
 
 
@@ -42,17 +45,17 @@ def build_parser() -> Parser:
             description=f"{summary[0].upper()}{summary[1:]}. {details}",
             epilog=f"example: facejax {name} {example}",
         )
-        if "model" in options or name in ("lists", "rate", "rank"):
+        if "model" in options or name in ("lists", "rate", "rank", "export", "import"):
             add_plugin_option(one)
         if "gallery" in options:
             one.add_argument("gallery", type=Path, help="the gallery's file")
         if "paths" in options:
             one.add_argument("paths", nargs="+", type=Path, metavar="PATH", help=_PATHS)
+        if "model" in options or name == "detect":
+            one.add_argument("--detector", help="yunet, or an SCRFD .onnx file (default: a pack's own, else yunet)")
         if "model" in options:
-            default = "the gallery's own, else dlib" if "gallery" in options else "dlib"
-            one.add_argument(
-                "--model", help=f"`dlib`, a run's folder, or a folder with dlib's weights (default: {default})"
-            )
+            default = "the gallery's own, else sface" if name in ("enroll", "identify") else "sface"
+            one.add_argument("--model", help=f"{_MODEL} (default: {default})")
             crops = one.add_mutually_exclusive_group()
             crops.add_argument(
                 "--aligned", action="store_true", help="the images are crops of the model's kind already"
@@ -124,6 +127,17 @@ def build_parser() -> Parser:
     command("people", "list who is in a gallery", "team.db", "gallery", "json")
     command("forget", "erase a person from a gallery", "team.db Ada", "gallery").add_argument("name")
 
+    reembed = command(
+        "reembed",
+        "move a gallery to another model",
+        "team.db --model sface -o team-sface.db",
+        "gallery",
+        "model",
+        "json",
+        details="It reads the photographs again, and lists the faces whose photographs are gone.",
+    )
+    reembed.add_argument("-o", "--output", type=Path, required=True, help="a new file")
+
     evaluate = command("evaluate", "measure a model's accuracy", "lfw --pairs view2", "model", "rate", "json")
     evaluate.add_argument("data", help=_DATA)
     protocol = evaluate.add_mutually_exclusive_group()
@@ -137,6 +151,24 @@ def build_parser() -> Parser:
     calibrate = command("calibrate", "set a model's thresholds on your own photographs", "photos -o my-model", "model")
     calibrate.add_argument("data", help=_DATA)
     calibrate.add_argument("-o", "--output", type=Path, required=True, help="a new folder, to give as --model")
+
+    export = command("export", "write a model for onnxruntime", "runs/mine -o mine.onnx")
+    export.add_argument("model", help=_MODEL)
+    export.add_argument("-o", "--output", type=Path, required=True, help="a new .onnx file")
+
+    imported = command(
+        "import",
+        "make a model of an ONNX network that needs its input set",
+        "net.onnx --mean 0 --std 255 --bgr -o my-model",
+        details="The network is given (pixel − mean) / std. If the defaults suit a file, give it as --model.",
+    )
+    imported.add_argument("file", type=Path)
+    imported.add_argument("-o", "--output", type=Path, required=True, help="a new folder, to give as --model")
+    for flag in ("--mean", "--std"):
+        text = "from 0 to 255; one number, or three with commas (default: 127.5, unless the graph scales its input)"
+        imported.add_argument(flag, type=reader((), 0.0), metavar="X", help=text)
+    imported.add_argument("--bgr", action="store_true", help="the network takes blue first")
+    imported.add_argument("--crop", metavar="NAME", help="the template of its faces (default: arcface)")
 
     reconstruct = command(
         "reconstruct", "rebuild a face from eigenfaces", "ada.jpg --model runs/eigenfaces -o out.png", "model"
@@ -215,9 +247,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     def work() -> int:
         module = _MODULES.get(arguments.command, "faces")
         with importing():
-            if module != "plain":
+            if module != "plain" or getattr(arguments, "detector", None):
                 speed_up()
-            command = getattr(import_module(f"facejax.cli.{module}"), arguments.command)
+            function = arguments.command + "_" * keyword.iskeyword(arguments.command)
+            command = getattr(import_module(f"facejax.cli.{module}"), function)
         from facejax.data.sources import downloads_for
 
         for plugin in getattr(arguments, "plugin", ()):

@@ -8,6 +8,7 @@ from facejax.cli.output import draw, each, emit, rounded, where
 from facejax.data import caches
 from facejax.data.deepid_export import write_lists
 from facejax.data.sources import open_source
+from facejax.detection.detectors import load_detector
 from facejax.io.folders import as_list
 from facejax.io.images import ImageLike, describe
 from facejax.io.parallel import map_photos
@@ -25,7 +26,8 @@ def detect(arguments: Namespace) -> int:
         draw(arguments.draw, path, faces)
 
     paths = as_list(arguments.paths)
-    return each(paths, map_photos(facejax.detect, paths), show)
+    detector = load_detector(arguments.detector)
+    return each(paths, map_photos(lambda path: facejax.detect(path, detector), paths), show)
 
 
 def people(arguments: Namespace) -> None:

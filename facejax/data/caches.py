@@ -11,7 +11,10 @@ from facejax.io.atomic import awaited
 
 # Each cache's folder and the names that facejax gives in it, since the home may also hold the user's own files.
 _CACHES = {
-    "aligned faces and detections": ("prepared", r"(faces-)?[0-9a-f]{24}(\.u8|\.sqlite.*)?|detections-\d+\.sqlite.*"),
+    "aligned faces and detections": (
+        "prepared",
+        r"(faces-)?[0-9a-f]{24}(\.u8|\.sqlite.*)?|detections-[-\w]+\.sqlite.*",
+    ),
     "copies of LFW": ("tfds", r"[0-9a-f]{24}"),  # Only 0.1.0 made these.
     "compiled programs": ("compiled", r".+-[0-9a-f]{64}-(cache|atime)"),
 }

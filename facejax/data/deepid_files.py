@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from facejax.data.photos import PhotoIndex
+from facejax.detection.face import Face
 from facejax.detection.photo import Photo
-from facejax.detection.yunet import Face
 from facejax.errors import FacejaxError
 from facejax.io.atomic import write_text
 from facejax.io.formats import is_image

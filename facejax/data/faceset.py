@@ -10,9 +10,9 @@ from jaxtyping import Bool, Int, UInt8
 
 from facejax.data.copies import Signatures, counted_once
 from facejax.data.store import open_store
-from facejax.detection import yunet
 from facejax.detection.align import Crop
 from facejax.detection.cache import CachedDetector
+from facejax.detection.detectors import DetectorLike, cache_key
 from facejax.detection.photo import Photo, digest, eye_file
 from facejax.detection.stream import SIGNATURE_SIDE, Aligned, AlignedPhoto, align_photos
 from facejax.detection.subject import labelled_face
@@ -81,10 +81,12 @@ class FaceSet:
         return bool(np.ptp(self.pixels(slice(None, None, len(self) // 256 + 1)), axis=-1).max() < 4)
 
 
-def align_labelled(photos: Iterable[Photo], crop: Crop, aligned: Aligned) -> Iterator[AlignedPhoto | PhotoError]:
+def align_labelled(
+    photos: Iterable[Photo], crop: Crop, aligned: Aligned, detector: DetectorLike = None
+) -> Iterator[AlignedPhoto | PhotoError]:
     """Each photograph's labelled face, with detections from the cache."""
-    with closing(CachedDetector()) as detector:
-        yield from align_photos(photos, crop, aligned=aligned, detector=detector, choose=labelled_face)
+    with closing(CachedDetector(detector)) as cached:
+        yield from align_photos(photos, crop, aligned=aligned, detector=cached, choose=labelled_face)
 
 
 def face_or_whole(photo: AlignedPhoto) -> Pixels:
@@ -92,14 +94,14 @@ def face_or_whole(photo: AlignedPhoto) -> Pixels:
     return photo.crops[0] if photo.whole is None else photo.whole
 
 
-def prepare(photos: Sequence[Photo], crop: Crop, aligned: Aligned = False) -> FaceSet:
+def prepare(photos: Sequence[Photo], crop: Crop, aligned: Aligned = False, detector: DetectorLike = None) -> FaceSet:
     """Align the photographs that the cache lacks. It goes by content, so moving or relabelling one costs nothing."""
     contents = [_content_digests(photo, crop) for photo in track(photos, "Reading", len(photos))]
     keys = [_key(photo, content, aligned) for photo, content in zip(photos, contents, strict=True)]
     problems = {}
-    with open_store(crop) as store:
+    with open_store(crop, cache_key(detector)) as store:
         missing = [number for number, key in enumerate(keys) if not store.get(key)]
-        results = align_labelled((photos[number] for number in missing), crop, aligned)
+        results = align_labelled((photos[number] for number in missing), crop, aligned, detector)
         for number, result in zip(missing, track(results, "Aligning", len(missing)), strict=True):
             if isinstance(result, PhotoError):
                 problems[number] = str(result)
@@ -123,7 +125,7 @@ def prepare(photos: Sequence[Photo], crop: Crop, aligned: Aligned = False) -> Fa
         found=np.array([face.found for face in stored.values()], bool),
         signatures=signatures.reshape(-1, SIGNATURE_SIDE, SIGNATURE_SIDE),
         crop=crop,
-        fingerprint=_fingerprint(photos, contents, crop, aligned),
+        fingerprint=_fingerprint(photos, contents, crop, aligned, detector),
         problems=tuple(problems.values()),
     )
 
@@ -143,13 +145,19 @@ def _key(photo: Photo, content: bytes, aligned: Aligned) -> bytes:
     return digest(content + ascii((given_as, photo.template, photo.face and photo.face.landmarks.tolist())).encode())
 
 
-def _fingerprint(photos: Sequence[Photo], contents: Sequence[bytes], crop: Crop, aligned: Aligned) -> str:
+def _fingerprint(
+    photos: Sequence[Photo], contents: Sequence[bytes], crop: Crop, aligned: Aligned, detector: DetectorLike
+) -> str:
     """Runs record this, so what goes into it is part of the stored format."""
     framing = (
         f"Crop(height={crop.height}, width={crop.width}, landmarks={crop.landmarks}, by_eyes={crop.by_eyes}, "
         f"precut={crop.precut})"
     )
-    total = hashlib.sha256(f"(1, {yunet.VERSION}, {framing}, {aligned})".encode())
+    total = hashlib.sha256(f"(1, 1, {framing}, {aligned})".encode())
+    if crop.black_border:
+        total.update(b"black border")
+    if cache_key(detector) != cache_key("yunet"):
+        total.update(f"detector {cache_key(detector)}".encode())
     for photo, content in zip(photos, contents, strict=True):
         total.update(ascii((photo.name, photo.person, photo.face and photo.face.landmarks.tolist())).encode())
         total.update(content)

@@ -9,10 +9,10 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from facejax.detection.detectors import load_detector
 from facejax.detection.photo import Photo
 from facejax.detection.stream import is_thumbnail, shows_whole_scene
 from facejax.detection.templates import UNNAMED, closest_template
-from facejax.detection.yunet import shared_detector
 from facejax.errors import PhotoError
 from facejax.io.images import read_image
 from facejax.io.tables import Row
@@ -49,7 +49,7 @@ class Source:
                 continue  # It is reported when the set is prepared.
             if not is_thumbnail(images[-1]):
                 return None
-        found = [(image, shared_detector()(image)) for image in images]
+        found = [(image, load_detector()(image)) for image in images]
         if 2 * sum(shows_whole_scene(image, faces) for image, faces in found) >= len(found):
             return None
         places = [(faces[0].landmarks + 0.5) / image.shape[1::-1] for image, faces in found if faces]

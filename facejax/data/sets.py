@@ -11,6 +11,7 @@ from facejax.data.faceset import FaceSet, prepare
 from facejax.data.sources import open_source
 from facejax.data.splits import held_out
 from facejax.detection.align import Crop
+from facejax.detection.detectors import DetectorLike
 from facejax.detection.stream import Aligned, align_photos
 from facejax.detection.subject import labelled_face
 from facejax.detection.templates import crop_template
@@ -26,6 +27,7 @@ def face_set(
     *,
     crop: Crop | str = "arcface",
     aligned: Aligned = False,
+    detector: DetectorLike = None,
 ) -> FaceSet:
     """Labelled faces, aligned and ready for `train` and `calibrate`.
 
@@ -37,6 +39,7 @@ def face_set(
         people: For each of those images, who it shows: any names or numbers.
         crop: How to cut out the faces: a `Crop`, such as a model's, or a template's name.
         aligned: True if the images are such crops already, or the name of the template that they are crops of.
+        detector: `yunet` (the default), an SCRFD network's `.onnx` file, or a function from an RGB array to its faces.
 
     >>> pictures = np.random.default_rng(0).integers(256, size=(4, 112, 112, 3))
     >>> face_set(pictures, ["Ada", "Ada", "Bo", "Bo"], aligned=True)
@@ -44,11 +47,11 @@ def face_set(
     """
     crop = crop_template(crop) if isinstance(crop, str) else crop
     if people is not None:
-        return _in_memory(data, people, crop, aligned).without_copies()
+        return _in_memory(data, people, crop, aligned, detector).without_copies()
     if not isinstance(data, str | os.PathLike):
         raise FacejaxError("give `people` too, with a name or a number for each image")
     source = open_source(data)
-    faces = prepare(source.photos, crop, aligned or source.template or False).report_faceless()
+    faces = prepare(source.photos, crop, aligned or source.template or False, detector).report_faceless()
     return faces[faces.found].without_copies()
 
 
@@ -61,7 +64,7 @@ def split_by_person(faces: FaceSet, share: float = 0.2, seed: int = 0) -> tuple[
     return faces[~held], faces[held]
 
 
-def _in_memory(images: Images, people: Iterable[Any], crop: Crop, aligned: Aligned) -> FaceSet:
+def _in_memory(images: Images, people: Iterable[Any], crop: Crop, aligned: Aligned, detector: DetectorLike) -> FaceSet:
     listed = as_list(images)
     names = np.asarray(people if hasattr(people, "__array__") else list(people)).astype(str)
     if names.shape != (len(listed),):
@@ -70,7 +73,7 @@ def _in_memory(images: Images, people: Iterable[Any], crop: Crop, aligned: Align
     kept: list[int] = []
     photo_names = []
     signatures = []
-    results = align_photos(listed, crop, aligned=aligned, choose=labelled_face)
+    results = align_photos(listed, crop, aligned=aligned, detector=detector, choose=labelled_face)
     for number, result in enumerate(track(results, "Aligning", len(listed))):
         if isinstance(result, PhotoError):
             leave_out(result)

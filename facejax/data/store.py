@@ -12,7 +12,6 @@ from typing import IO, NamedTuple
 import numpy as np
 from jaxtyping import UInt8
 
-from facejax.detection import yunet
 from facejax.detection.align import Crop
 from facejax.home import cache_folder
 from facejax.io.atomic import awaited, name_full_disk
@@ -72,10 +71,13 @@ class FaceStore:
 
 
 @contextmanager
-def open_store(crop: Crop) -> Iterator[FaceStore]:
-    """Hold the store of this kind of crop for one process. Under a read-only home it is a temporary one."""
-    folder = cache_folder("prepared")
-    stem = "faces-" + hashlib.sha256(repr((_VERSION, yunet.VERSION, crop)).encode()).hexdigest()[:24]
+def open_store(crop: Crop, detector_key: str | None) -> Iterator[FaceStore]:
+    """Hold the store of this kind of crop for one process.
+
+    Under a read-only home, or for a detector without a key, it is a temporary one.
+    """
+    folder = cache_folder("prepared") if detector_key else None
+    stem = "faces-" + hashlib.sha256(repr((_VERSION, detector_key, crop)).encode()).hexdigest()[:24]
     try:
         with ExitStack() as stack:
             if folder:

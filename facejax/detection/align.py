@@ -21,6 +21,7 @@ class Crop:
     landmarks: tuple[tuple[float, float], ...]
     by_eyes: bool = False  # Align by the eyes alone, taken from eye files where there are any.
     precut: bool = False  # The model was trained on ready-made crops, and takes a thumbnail that a face fills as one.
+    black_border: bool = False  # Beyond the photograph's edge the crop is black, where it would else repeat that edge.
 
 
 def mean_face(eye_distance: float, centre: tuple[float, float]) -> Float[np.ndarray, "5 2"]:
@@ -45,13 +46,16 @@ def similarity(source: Float[np.ndarray, "n 2"], target: Float[np.ndarray, "n 2"
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
 
 
-def warp(image: Pixels, matrix: Float[np.ndarray, "2 3"], height: int, width: int) -> Pixels:
+def warp(
+    image: Pixels, matrix: Float[np.ndarray, "2 3"], height: int, width: int, black_border: bool = False
+) -> Pixels:
     """Resample through a similarity. Shrinking averages pixels, so a large face does not alias."""
     oversample = int(np.clip(np.ceil(0.8 / np.hypot(*matrix[0, :2])), 1, max(1, 2 * max(image.shape) // width)))
     fine = matrix * oversample
     fine[:, 2] += (oversample - 1) / 2
     size = (width * oversample, height * oversample)
-    warped = cv2.warpAffine(image, fine, size, flags=cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    border = cv2.BORDER_CONSTANT if black_border else cv2.BORDER_REPLICATE
+    warped = cv2.warpAffine(image, fine, size, flags=cv2.INTER_LINEAR, borderMode=border)
     return resize(warped, height, width)
 
 
@@ -64,7 +68,8 @@ def resize(image: Pixels, height: int, width: int) -> Pixels:
 def align(image: Pixels, landmarks: Float[np.ndarray, "n 2"], crop: Crop) -> Pixels:
     """Cut out the face with these landmarks: all five, or the two eyes."""
     points = landmarks[:2] if crop.by_eyes else landmarks
-    return warp(image, similarity(points, np.array(crop.landmarks[: len(points)])), crop.height, crop.width)
+    matrix = similarity(points, np.array(crop.landmarks[: len(points)]))
+    return warp(image, matrix, crop.height, crop.width, crop.black_border)
 
 
 def moved(points: Float[np.ndarray, "n 2"], matrix: Float[np.ndarray, "2 3"]) -> Float[np.ndarray, "n 2"]:

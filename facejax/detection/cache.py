@@ -6,9 +6,9 @@ from contextlib import closing
 
 import numpy as np
 
-from facejax.detection import yunet
+from facejax.detection.detectors import DetectorLike, cache_key, load_detector
+from facejax.detection.face import Face
 from facejax.detection.photo import digest
-from facejax.detection.yunet import Face, shared_detector
 from facejax.home import cache_folder
 from facejax.io.images import Pixels
 
@@ -16,11 +16,13 @@ from facejax.io.images import Pixels
 class CachedDetector:
     """Threads and processes may share the cache. The detector's weights are loaded only if they are needed."""
 
-    def __init__(self) -> None:
+    def __init__(self, detector: DetectorLike = None) -> None:
+        self._detect = load_detector(detector)
         self._lock = threading.Lock()
         self._new: list[tuple[bytes, bytes]] = []
         folder = cache_folder("prepared")
-        path = folder / f"detections-{yunet.VERSION}.sqlite" if folder else ":memory:"
+        key = cache_key(detector)
+        path = folder / f"detections-{key}.sqlite" if folder and key else ":memory:"
         self._database = sqlite3.connect(path, timeout=120, check_same_thread=False)
         self._database.execute("CREATE TABLE IF NOT EXISTS faces (digest BLOB PRIMARY KEY, rows BLOB) WITHOUT ROWID")
 
@@ -31,7 +33,7 @@ class CachedDetector:
             if stored:
                 rows = np.frombuffer(stored[0]).reshape(-1, 15)
                 return [Face(row[:4], row[4:14].reshape(5, 2), float(row[14])) for row in rows]
-        faces = shared_detector()(image)
+        faces = list(self._detect(image))
         with self._lock:
             rows = np.array([np.r_[face.box, face.landmarks.ravel(), face.score] for face in faces], float)
             self._new.append((key, rows.tobytes()))

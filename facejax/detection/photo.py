@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from facejax.detection.yunet import Face
+from facejax.detection.face import Face
 from facejax.errors import PhotoError
 from facejax.io.tables import is_number, read_rows
 

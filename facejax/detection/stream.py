@@ -9,15 +9,15 @@ import numpy as np
 from jaxtyping import UInt8
 
 from facejax.detection.align import Crop, align, moved, resize, resized_landmarks, similarity
+from facejax.detection.detectors import DetectorLike, load_detector
+from facejax.detection.face import Detector, Face
 from facejax.detection.photo import Photo, digest, eye_file, read_eyes
 from facejax.detection.templates import crop_template, same_framing
-from facejax.detection.yunet import Face, shared_detector
 from facejax.errors import PhotoError
 from facejax.io.images import ImageLike, Pixels, describe, path_of, read_image
 from facejax.io.parallel import map_photos
 
 Aligned = bool | str  # The images are crops already: True if of the kind that is wanted, or else their template's name.
-Detector = Callable[[Pixels], Sequence[Face]]
 Choice = Callable[[Sequence[Face], tuple[int, ...]], Face | None]
 
 SIGNATURE_SIDE = 16
@@ -44,7 +44,7 @@ def align_photos(
     crop: Crop,
     *,
     aligned: Aligned = False,
-    detector: Detector | None = None,
+    detector: DetectorLike = None,
     choose: Choice | None = None,
 ) -> Iterator[AlignedPhoto | PhotoError]:
     """Read each image, find its faces and cut them out, on all cores.
@@ -53,17 +53,14 @@ def align_photos(
         images: Any iterable, even an endless one. It is read a little ahead.
         crop: Where the landmarks belong in the result.
         aligned: True if the images are such crops already, or the name of the template that they are crops of.
-        detector: Gives the faces in an RGB array. The default is YuNet.
+        detector: `yunet` (the default), an SCRFD network's `.onnx` file, or a function from an RGB array to its faces.
         choose: Picks one of several faces, or None, given the image's shape. By default all are kept.
 
     Yields:
         A result for each image, in order. One that cannot be read yields its error and stops nothing.
     """
-
     template = crop_template(aligned) if aligned and isinstance(aligned, str) else None
-
-    def detect(image: Pixels) -> Sequence[Face]:
-        return (detector or shared_detector())(image)  # The weights are loaded only if an image needs them.
+    detect = load_detector(detector)
 
     def align_photo(numbered: tuple[int, ImageLike | Photo]) -> AlignedPhoto:
         photo = _as_photo(*numbered)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from facejax.detection.yunet import Face
+from facejax.detection.face import Face
 
 
 def subject(faces: Sequence[Face], shape: tuple[int, ...]) -> Face | None:

@@ -1,5 +1,7 @@
 """Crop templates by name: where a face's landmarks lie in the crops that a model takes or a set is made of."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from facejax.detection.align import Crop, head_crop, resized_landmarks
@@ -34,7 +36,22 @@ def crop_template(name: str, size: tuple[int, int] | None = None) -> Crop:
     scale = max(height / crop.height, width / crop.width)
     from_centre = np.array(crop.landmarks) - ((crop.width - 1) / 2, (crop.height - 1) / 2)
     landmarks = scale * from_centre + ((width - 1) / 2, (height - 1) / 2)
-    return Crop(height, width, tuple((x, y) for x, y in landmarks.round(2).tolist()), crop.by_eyes, crop.precut)
+    return replace(crop, height=height, width=width, landmarks=tuple((x, y) for x, y in landmarks.round(2).tolist()))
+
+
+def arcface_crop(height: int, width: int) -> Crop | None:
+    """The template that InsightFace uses for this size, if it has one.
+
+    A multiple of 112 is the usual crop, magnified. A multiple of 128 has more room at the sides and below, and
+    112 × 96 is SphereFace's narrower one.
+    """
+    if (height, width) == (112, 96):
+        return crop_template("arcface", (height, width))
+    if height != width or (height % 112 and height % 128):
+        return None
+    scale, shift = (height / 112, 0) if height % 112 == 0 else (height / 128, 8)
+    landmarks = tuple(((x + shift) * scale, y * scale) for x, y in _ARCFACE)
+    return Crop(height, width, landmarks, black_border=True)
 
 
 def closest_template(landmarks: np.ndarray) -> str:
@@ -61,7 +78,7 @@ def _in_shares(crop: Crop) -> np.ndarray:
 
 # InsightFace's, which most of today's networks and sets use (Deng et al. 2019).
 _ARCFACE = ((38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041))
-register_template("arcface", Crop(112, 112, _ARCFACE))
+register_template("arcface", Crop(112, 112, _ARCFACE, black_border=True))
 # Where YuNet's landmarks fall, in the median, in the crops that dlib's own aligner makes of LFW View 1.
 register_template("dlib", Crop(150, 150, ((45.2, 46.9), (102.0, 47.1), (73.5, 79.3), (49.5, 103.5), (97.7, 103.7))))
 register_template("orl", head_crop(112, 92, precut=True))

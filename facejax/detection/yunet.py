@@ -1,8 +1,7 @@
 """Face detection with five landmarks: YuNet (Wu, Peng and Yu 2023), through OpenCV."""
 
 import threading
-from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -10,15 +9,15 @@ import numpy as np
 from jaxtyping import Float
 
 from facejax.detection.align import mean_face, resize, similarity, warp
+from facejax.detection.face import Face
 from facejax.io.downloads import Download, fetch
-from facejax.io.images import ImageLike, Pixels, read_image
+from facejax.io.images import Pixels
 
 YUNET = Download(
     "face_detection_yunet_2023mar.onnx",
     "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
     "hf:opencv/face_detection_yunet",
 )
-VERSION = 1  # Part of every cache key: raise it when detections change.
 MIN_SCORE = 0.8
 _LEVELS = (256, 1024, 2560)  # YuNet knows faces of 10 to 300 pixels, so it sees a photograph at these sizes.
 _CLOSE_UP = 96
@@ -28,30 +27,17 @@ _LOG_ERRORS = 2
 _LOADING = threading.Lock()
 
 
-@dataclass(frozen=True, eq=False)
-class Face:
-    """A face in the upright photograph. The landmarks are in the order that `Crop` gives."""
-
-    box: Float[np.ndarray, "4"]  # x1, y1, x2, y2
-    landmarks: Float[np.ndarray, "5 2"]
-    score: float
-
-    @property
-    def area(self) -> float:
-        """Of the box, in pixels."""
-        return float(np.prod(self.box[2:] - self.box[:2]))
-
-    def covers(self, point: np.ndarray) -> bool:
-        """Whether (x, y) lies in the box."""
-        return bool(np.all((self.box[:2] <= point) & (point <= self.box[2:])))
-
-
 class YuNet:
     """Finds each face once, whatever its size. Threads may share one."""
 
+    cache_key = "1"  # Raise it when detections change.
+
     def __init__(self) -> None:
-        self._weights = np.fromfile(fetch(YUNET), np.uint8)  # OpenCV itself cannot open every path on Windows.
         self._local = threading.local()
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        return np.fromfile(fetch(YUNET), np.uint8)  # OpenCV itself cannot open every path on Windows.
 
     def __call__(self, image: Pixels) -> list[Face]:
         """The faces, largest first."""
@@ -118,20 +104,6 @@ class YuNet:
         networks[purpose].setInputSize(padded.shape[1::-1])
         rows = networks[purpose].detect(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR))[1]
         return np.empty((0, 15)) if rows is None else rows.astype(float)
-
-
-def detect(image: ImageLike) -> list[Face]:
-    """Every face in a photograph, largest first, in the upright image's pixels."""
-    return shared_detector()(read_image(image))
-
-
-def shared_detector() -> YuNet:
-    """The one detector of this process. Its weights are fetched on first use."""
-    with _LOADING:
-        return _detector()
-
-
-_detector = cache(YuNet)
 
 
 def _same_face(a: Face, b: Face) -> bool:

@@ -54,26 +54,28 @@ def identification_metrics(
     nearest: Int[np.ndarray, "probes k"],
     distances: Float[np.ndarray, " probes"],
     truth: Int[np.ndarray, " probes"],
-    threshold: float,
+    threshold: float | None,
 ) -> dict[str, Any]:
     """Rank-k and open-set rates, from each probe's nearest people and its distance to the first.
 
-    `truth` is −1 for a stranger. A rate with nobody to measure it on is None.
+    `truth` is −1 for a stranger. A rate with nobody to measure it on, or without a threshold, is None.
     """
     known = truth >= 0
     hits = (nearest == truth[:, None])[known]
-    named = distances <= threshold
 
     def share(flags: np.ndarray) -> float | None:
         return float(flags.mean()) if len(flags) else None
+
+    def share_named(probes: np.ndarray, counted: np.ndarray | bool = True) -> float | None:
+        return None if threshold is None else share(counted & (distances[probes] <= threshold))
 
     strangers = np.sort(distances[~known])
     at_one_percent = distances[known] < strangers[len(strangers) // 100] if len(strangers) else None
     return {
         **{f"rank_{k}": share(hits[:, :k].any(1)) for k in (1, 5, 10)},
-        "found": share(hits[:, 0] & named[known]),
-        "misnamed": share(~hits[:, 0] & named[known]),
-        "strangers_named": share(named[~known]),
+        "found": share_named(known, hits[:, 0]),
+        "misnamed": share_named(known, ~hits[:, 0]),
+        "strangers_named": share_named(~known),
         "found_at_1pct_strangers_named": None if at_one_percent is None else share(hits[:, 0] & at_one_percent),
         "gallery_threshold": threshold,
         "known_probes": int(known.sum()),

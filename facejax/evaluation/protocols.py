@@ -16,6 +16,7 @@ from facejax.data.people import People
 from facejax.data.photos import Source
 from facejax.data.sources import open_source
 from facejax.data.splits import pair_list
+from facejax.detection.detectors import DetectorLike
 from facejax.detection.photo import Photo
 from facejax.detection.stream import Aligned
 from facejax.errors import FacejaxError, PhotoError
@@ -60,7 +61,7 @@ def score_gallery(
     labels = np.unique(people, return_inverse=True)[1]
     ranked, distances = nearest_people(model, embeddings[~enrolled], embeddings[enrolled], labels[enrolled])
     truth = np.where(np.isin(labels, labels[enrolled]), labels, -1)[~enrolled]
-    threshold = model.thresholds.gallery_threshold(int(enrolled.sum()), false_accept_rate)
+    threshold = model.thresholds.gallery_threshold(enrolled.sum(), false_accept_rate) if model.calibration else None
     return {**identification_metrics(ranked, distances, truth, threshold), "enrolled": int(enrolled.sum())}
 
 
@@ -78,7 +79,9 @@ class Evaluation:
 
     def embed(self, photos: Sequence[Photo]) -> Embedded:
         """Embed each photograph's labelled face or, without one, the whole image. An unreadable one is an error."""
-        results = track(align_labelled(photos, self.model.crop, self.aligned), "Embedding", len(photos))
+        results = track(
+            align_labelled(photos, self.model.crop, self.aligned, self.model.detector), "Embedding", len(photos)
+        )
         embeddings = []
         signatures = []
         without_face = 0
@@ -109,6 +112,7 @@ def evaluate(
     model: ModelLike = None,
     *,
     aligned: Aligned = False,
+    detector: DetectorLike = None,
     seed: int = 0,
     false_accept_rate: float | None = None,
     enrolled: int | None = None,
@@ -123,7 +127,7 @@ def evaluate(
         data: A folder with a subfolder for each person, or a source such as `lfw`. With `pairs`, it may be flat.
         pairs: A list of pairs, or LFW's `view1` or `view2`. The default is View 1 for LFW, and else balanced pairs
             drawn from the data.
-        model: What `load_model` takes.
+        model, detector: What `load_model` takes.
         aligned: True if the images are crops of the model's kind, or the name of the template that they are crops of.
         seed: For drawing pairs or people.
         false_accept_rate: Also give the true accepts and the threshold at this rate; or, with `enrolled`, the share
@@ -137,7 +141,7 @@ def evaluate(
     if false_accept_rate is not None:
         check_rate(false_accept_rate)
     measure = PROTOCOLS[protocol or ("pairs" if enrolled is None else "identification")]
-    embedder = load_model(model)
+    embedder = load_model(model, detector=detector)
     source = open_source(data, pairs_given=bool(pairs))
     listed = os.fspath(pairs) if pairs else None
     return measure(Evaluation(embedder, source, aligned, seed, listed, enrolled, false_accept_rate))

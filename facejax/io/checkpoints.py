@@ -70,6 +70,11 @@ def model_folder(model: str | os.PathLike[str]) -> Path:
     return folder / "model" if (folder / "model").is_dir() else folder
 
 
+def is_saved(folder: Path) -> bool:
+    """Whether the folder has anything that `save` writes."""
+    return any((folder / name).exists() for name in _OURS)
+
+
 def describe(folder: Path) -> dict[str, Any]:
     """The description that a folder was saved with."""
     try:

@@ -11,6 +11,7 @@ from facejax.models.compact import CompactNet
 from facejax.models.deepid import DeepID
 from facejax.models.dlib_resnet import DlibLayers, DlibResNet
 from facejax.models.eigenfaces import Eigenfaces, Thumbnail
+from facejax.models.graph.network import GraphNetwork
 from facejax.models.joint_bayesian import JointBayesian
 from facejax.models.preference import DenseHead, KernelHead, LinearHead
 from facejax.models.scorers import Cosine, Euclidean, PairHead, Verifier
@@ -133,3 +134,4 @@ for _name, _module, _settings in [
     ("DenseHead", DenseHead, "hidden"),
 ]:
     _REGISTRATIONS[NETWORKS.add(_name, _module)] = _Registration(_name, tuple(_settings.split()))
+register_network("Graph")(GraphNetwork)

@@ -1,6 +1,7 @@
 """`jax.jit`, with the options that suit this machine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any
 
@@ -19,6 +20,17 @@ def jit_inference(**jit_arguments: Any) -> Decorator:
 def jit_training(**jit_arguments: Any) -> Decorator:
     """For a training step."""
     return _jit_with(xla.TRAINING_OPTIONS, jit_arguments)
+
+
+@contextmanager
+def portable_forms() -> Iterator[None]:
+    """What is traced in here has plain convolutions and no loops, whatever the machine."""
+    token = xla.portable.set(True)
+    try:
+        with jax.disable_jit():  # Or a function that was traced before would keep the CPU's forms.
+            yield
+    finally:
+        xla.portable.reset(token)
 
 
 def _jit_with(options: dict[str, str], jit_arguments: dict[str, Any]) -> Decorator:

@@ -44,8 +44,8 @@ def load_features(name: str, weights: str = "") -> Embedder:
             mirror=False,
         )
     if name not in ("fc6", "fc7"):
-        if name != "dlib" and not Path(name).expanduser().is_dir():
-            raise FacejaxError(f"{name}: features are dlib-layers, fc6, fc7, pixels, dlib, or a run's folder")
+        if name not in ("sface", "dlib") and not Path(name).expanduser().exists():
+            raise FacejaxError(f"{name}: features are dlib-layers, fc6, fc7, pixels, or any model")
         return load_model(name)
     convolutions = [relu.replace("relu", "conv") for relu in layer_names(BLOCKS["vgg16"])]
     dense = ["fc6", "fc7"][: 1 + (name == "fc7")]

@@ -69,7 +69,7 @@ def save_ranker(ranker: Ranker, folder: Path, features: str, weights: str) -> No
     if isinstance(ranker.head.module, DenseHead):
         arrays["network"] = ranker.features.variables["network"]
     description = {
-        "features": str(Path(features).expanduser().absolute()) if Path(features).expanduser().is_dir() else features,
+        "features": str(Path(features).expanduser().absolute()) if Path(features).expanduser().exists() else features,
         "weights": weights and str(Path(weights).expanduser().absolute()),
         "fingerprint": ranker.features.fingerprint,
         "head": stored_description(ranker.head.module),

@@ -4,22 +4,33 @@ import os
 
 from facejax.data.faceset import FaceSet
 from facejax.data.sets import face_set
+from facejax.detection.detectors import DetectorLike
 from facejax.detection.stream import Aligned
 from facejax.errors import FacejaxError
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.store import ModelLike, load_model
 
 
-def calibrate(data: FaceSet | str | os.PathLike[str], model: ModelLike = None, *, aligned: Aligned = False) -> Embedder:
+def calibrate(
+    data: FaceSet | str | os.PathLike[str],
+    model: ModelLike = None,
+    *,
+    aligned: Aligned = False,
+    detector: DetectorLike = None,
+) -> Embedder:
     """The model with thresholds measured on these photographs. Its galleries stay valid.
 
     Args:
         data: People whom the model was not trained on: a `FaceSet`, or a folder or source as for `face_set`.
-        model: What `load_model` takes.
+        model, detector: What `load_model` takes.
         aligned: As for `face_set`.
     """
-    embedder = load_model(model)
-    faces = data if isinstance(data, FaceSet) else face_set(data, crop=embedder.crop, aligned=aligned)
+    embedder = load_model(model, detector=detector)
+    faces = (
+        data
+        if isinstance(data, FaceSet)
+        else face_set(data, crop=embedder.crop, aligned=aligned, detector=embedder.detector)
+    )
     if faces.crop != embedder.crop:
         raise FacejaxError("the faces are not cut as this model takes them; make the set with crop=model.crop")
     return embedder.calibrated(faces)

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import math
+import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -19,6 +20,7 @@ from jaxtyping import Array, Float, Int, Num
 from facejax.data.faceset import FaceSet
 from facejax.data.people import People
 from facejax.detection.align import Crop
+from facejax.detection.detectors import DetectorLike
 from facejax.detection.templates import crop_template
 from facejax.errors import FacejaxError
 from facejax.io.images import white_level
@@ -51,6 +53,7 @@ class Embedder:
     name: str = ""  # What `load_model` finds it by.
     batch: int = 64
     zoom: float = 1.0  # With `mirror`, magnify one of the two views by this, so that their errors are less alike.
+    detector: DetectorLike = None  # What finds its faces, if not YuNet.
 
     def apply(
         self, variables: dict[str, Any], faces: Num[Array | np.ndarray, "n height width 3"]
@@ -128,7 +131,10 @@ class Embedder:
     def thresholds(self) -> Calibration:
         """The calibration, which the model must have."""
         if self.calibration is None:
-            raise FacejaxError("this model has no threshold yet; give it one with `calibrate`")
+            raise FacejaxError(
+                f"{self.name or 'this model'} has no thresholds yet. Measure them once, on LFW or on a folder of "
+                f"people: facejax calibrate lfw --model {shlex.quote(self.name or 'MODEL')} -o NEW_MODEL"
+            )
         return self.calibration
 
     @property
@@ -224,7 +230,13 @@ def _from_0_to_255(faces: Array) -> Array:
 def _embed(
     network: nn.Module, scorer: Scorer, mirror: bool, zoom: float, variables: dict[str, Any], faces: Array
 ) -> Array:
-    faces = _from_0_to_255(faces)
+    return embed_pixels(network, scorer, mirror, zoom, variables, _from_0_to_255(faces))
+
+
+def embed_pixels(
+    network: nn.Module, scorer: Scorer, mirror: bool, zoom: float, variables: dict[str, Any], faces: Array
+) -> Array:
+    """What an `Embedder` with these parts makes of crops with float values from 0 to 255."""
     with jax.default_matmul_precision("highest"):  # The same face must embed alike on every device.
         views = jnp.concatenate([_magnified(faces, zoom), faces[:, :, ::-1]]) if mirror else faces
         features = run_network(network, variables["network"], views)

@@ -13,16 +13,18 @@ from jaxtyping import Float
 
 from facejax.data.layout import PERSON, folder_photos
 from facejax.data.photos import person_key
+from facejax.detection.detectors import DetectorLike
 from facejax.detection.photo import digest
 from facejax.detection.stream import Aligned
 from facejax.errors import FacejaxError, PhotoError
 from facejax.io.folders import as_list, each_image
 from facejax.io.images import ImageLike, Images, describe, is_one_image, path_of
 from facejax.progress import track
-from facejax.recognition.calibration import FALSE_ACCEPT_RATE, check_rate
+from facejax.recognition.calibration import FALSE_ACCEPT_RATE
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.gallery_file import Entry, GalleryFile, Header, clean_name
 from facejax.recognition.photos import EmbeddedPhoto, embed_photos, with_face
+from facejax.recognition.pretrained import refuse_the_others
 from facejax.recognition.search import nearest
 from facejax.recognition.store import ModelLike, load_model
 
@@ -54,11 +56,13 @@ class Gallery:
     Args:
         path: The file.
         model: What `load_model` takes. The default is the model that the gallery was made with.
+        detector: What `load_model` takes.
     """
 
-    def __init__(self, path: str | os.PathLike[str], model: ModelLike = None) -> None:
+    def __init__(self, path: str | os.PathLike[str], model: ModelLike = None, *, detector: DetectorLike = None) -> None:
         self._file = GalleryFile(Path(path))
         self._given = model
+        self._detector = detector
         self._loaded: tuple[Header | None, list[str], np.ndarray] = (None, [], np.empty((0, 0)))
 
     @cached_property
@@ -69,7 +73,7 @@ class Gallery:
             raise FacejaxError(
                 f"{self._file.path} was made with an unsaved model ({header.fingerprint}); give that model"
             )
-        model = load_model(header.model if header and self._given is None else self._given)
+        model = load_model(header.model if header and self._given is None else self._given, detector=self._detector)
         self._file.check_model(header, model.name, model.fingerprint)
         return model
 
@@ -122,12 +126,12 @@ class Gallery:
         self, images: Images, *, aligned: Aligned = False, false_accept_rate: float = FALSE_ACCEPT_RATE
     ) -> Iterator[list[Match] | PhotoError]:
         """`identify` for many photographs, in order. A bad one yields its error and stops nothing."""
-        check_rate(false_accept_rate)
         self._file.filled_header()  # Refuse a missing gallery before any work is done.
+        self.model.thresholds.gallery_threshold(1, false_accept_rate)  # And a wrong rate, or a model without any.
         results = map(with_face, embed_photos(each_image(images), self.model, aligned=aligned, everyone=True))
         while chunk := list(islice(results, 128)):
             vectors = [photo.embeddings for photo in chunk if isinstance(photo, EmbeddedPhoto)]
-            matches = iter(self.search(np.concatenate(vectors), false_accept_rate) if vectors else ())
+            matches = iter(self._search(np.concatenate(vectors), false_accept_rate) if vectors else ())
             for photo in chunk:
                 if isinstance(photo, PhotoError):
                     yield photo
@@ -136,8 +140,11 @@ class Gallery:
 
     def search(self, embeddings: Float[np.ndarray, "n d"], false_accept_rate: float = FALSE_ACCEPT_RATE) -> list[Match]:
         """Name embeddings. The threshold tightens with the gallery's size, so that the rate holds for each stranger."""
+        self._file.filled_header()  # Refuse a missing gallery before any model is loaded.
+        return self._search(self._checked(embeddings), false_accept_rate)
+
+    def _search(self, probes: np.ndarray, false_accept_rate: float) -> list[Match]:
         names, vectors = self._faces()
-        probes = self._checked(embeddings)
         threshold = self.model.thresholds.gallery_threshold(len(names), false_accept_rate)
         if not names:
             return [Match(None, None)] * len(probes)
@@ -172,6 +179,7 @@ class Gallery:
             raise FacejaxError(f"expected finite embeddings of n × {self.model.size}, not {rows.shape}")
         if self.model.scorer.unit_length and not np.allclose(np.einsum("nd,nd->n", rows, rows), 1, atol=1e-3):
             raise FacejaxError("this model's embeddings have length 1, and these do not")
+        refuse_the_others(self.model, rows)
         return rows
 
 

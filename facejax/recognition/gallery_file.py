@@ -180,6 +180,15 @@ class GalleryFile:
             self._once_unlocked(database, "VACUUM")  # Rebuilds the file, without stray copies from earlier page splits.
         return removed
 
+    def entries(self) -> list[Entry]:
+        """Every face, in the order of enrolment."""
+        with self._open() as database:
+            rows = database.execute("SELECT name, digest, path, vector FROM faces ORDER BY id").fetchall()
+        return [
+            Entry(name, digest, path and Path(os.fsdecode(path)), np.frombuffer(vector, "<f4"))
+            for name, digest, path, vector in rows
+        ]
+
     def load(self) -> tuple[list[str], np.ndarray]:
         """Every face's name, and the vectors as rows."""
         with self._open() as database:

@@ -8,9 +8,10 @@ from itertools import islice
 import numpy as np
 from jaxtyping import Float
 
-from facejax.detection.stream import Aligned, AlignedPhoto, Detector, align_photos
+from facejax.detection.detectors import DetectorLike
+from facejax.detection.face import Face
+from facejax.detection.stream import Aligned, AlignedPhoto, align_photos
 from facejax.detection.subject import subject
-from facejax.detection.yunet import Face
 from facejax.errors import FacejaxError, PhotoError
 from facejax.io.folders import each_image
 from facejax.io.images import ImageLike, Images, Pixels, is_one_image, path_of
@@ -47,7 +48,7 @@ class Verdict:
 
 
 def faces(
-    image: ImageLike, model: ModelLike = None, *, aligned: Aligned = False, detector: Detector | None = None
+    image: ImageLike, model: ModelLike = None, *, aligned: Aligned = False, detector: DetectorLike = None
 ) -> list[EmbeddedFace]:
     """Every face in a photograph, largest first. Without any, the list is empty.
 
@@ -56,7 +57,7 @@ def faces(
     Raises:
         PhotoError: The image cannot be read.
     """
-    (photo,) = embed_photos([image], load_model(model), aligned=aligned, detector=detector, everyone=True)
+    (photo,) = embed_photos([image], load_model(model, detector=detector), aligned=aligned, everyone=True)
     if isinstance(photo, PhotoError):
         raise photo
     found = zip(photo.faces, photo.crops, photo.embeddings, strict=True)
@@ -64,24 +65,20 @@ def faces(
 
 
 def embed(
-    images: Images, model: ModelLike = None, *, aligned: Aligned = False, detector: Detector | None = None
+    images: Images, model: ModelLike = None, *, aligned: Aligned = False, detector: DetectorLike = None
 ) -> Float[np.ndarray, "*n d"]:
     """The embedding of each photograph's subject: a vector for one image, a row each for several or a folder.
 
     Args:
         images: One image, a folder, or any iterable of these.
-        model: What `load_model` takes.
+        model, detector: What `load_model` takes.
         aligned: True if the images are crops of the model's kind, or the name of the template that they are crops of.
-        detector: Gives the faces in an RGB array. The default is YuNet.
 
     Raises:
         PhotoError: An image cannot be read, or has no clear subject.
     """
-    embedder = load_model(model)
-    rows = [
-        checked(photo).embeddings[0]
-        for photo in embed_photos(each_image(images), embedder, aligned=aligned, detector=detector)
-    ]
+    embedder = load_model(model, detector=detector)
+    rows = [checked(photo).embeddings[0] for photo in embed_photos(each_image(images), embedder, aligned=aligned)]
     if is_one_image(images) and not ((path := path_of(images)) and path.is_dir()):  # type: ignore[arg-type]
         return rows[0]
     return np.array(rows) if rows else np.empty((0, embedder.size), np.float32)
@@ -93,16 +90,15 @@ def verify(
     model: ModelLike = None,
     *,
     aligned: Aligned = False,
-    detector: Detector | None = None,
+    detector: DetectorLike = None,
     threshold: float | None = None,
 ) -> Verdict:
     """Say whether two photographs show one person, by comparing their subjects.
 
     Args:
         first, second: The images.
-        model: What `load_model` takes.
+        model, detector: What `load_model` takes.
         aligned: True if the images are crops of the model's kind, or the name of the template that they are crops of.
-        detector: Gives the faces in an RGB array. The default is YuNet.
         threshold: The largest distance that counts as one person. The default is the model's own.
 
     Raises:
@@ -110,10 +106,10 @@ def verify(
     """
     if threshold is not None and not math.isfinite(threshold):
         raise FacejaxError(f"the threshold must be a finite number, not {threshold}")
-    embedder = load_model(model)
-    a, b = map(checked, embed_photos([first, second], embedder, aligned=aligned, detector=detector))
-    distance = float(embedder.distances(a.embeddings, b.embeddings)[0])
+    embedder = load_model(model, detector=detector)
     threshold = embedder.threshold if threshold is None else threshold
+    a, b = map(checked, embed_photos([first, second], embedder, aligned=aligned))
+    distance = float(embedder.distances(a.embeddings, b.embeddings)[0])
     return Verdict(distance <= threshold, distance, threshold, (a.count, b.count))
 
 
@@ -139,11 +135,12 @@ def embed_photos(
     model: Embedder,
     *,
     aligned: Aligned = False,
-    detector: Detector | None = None,
     everyone: bool = False,
 ) -> Iterator[EmbeddedPhoto | PhotoError]:
     """Embed each photograph's subject, or `everyone` in it. Results come in order, and a bad file stops nothing."""
-    results = align_photos(images, model.crop, aligned=aligned, detector=detector, choose=None if everyone else subject)
+    results = align_photos(
+        images, model.crop, aligned=aligned, detector=model.detector, choose=None if everyone else subject
+    )
     while chunk := list(islice(results, max(32, model.batch))):
         crops = [result.crops for result in chunk if isinstance(result, AlignedPhoto)]
         embeddings = model.embed_crops(np.concatenate(crops)) if crops else np.empty((0, 0))

@@ -2,60 +2,78 @@
 
 import dataclasses
 import os
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from facejax.detection.align import Crop
-from facejax.detection.templates import crop_template
-from facejax.detection.yunet import YUNET
+from facejax.detection.detectors import DetectorLike, load_detector
 from facejax.errors import FacejaxError
-from facejax.interop.dlib import DLIB_RESNET, read_dlib_resnet
+from facejax.interop.dlib import DLIB_RESNET
 from facejax.io import checkpoints
-from facejax.io.downloads import needing
 from facejax.models.calling import init_network
-from facejax.models.dlib_resnet import DlibResNet
 from facejax.models.registry import from_description, stored_description
 from facejax.process import refuse_if_forked
-from facejax.recognition.calibration import Calibration
+from facejax.recognition.descriptions import calibration_described_by, crop_from
 from facejax.recognition.embedder import Embedder, describe_crop
+from facejax.recognition.pretrained import dlib, sface
 
 ModelLike = Embedder | str | os.PathLike[str] | None
-# The threshold is the best on LFW View 1's training people. The tail is of 5,000 CelebA people, who are not in LFW.
-_DLIB_TAIL = (0.0362, 0.0428, 0.0493, 0.0554, 0.062, 0.069, 0.077, 0.0865, 0.0987)
-_DLIB_CALIBRATION = Calibration(0.0837, tuple((-5.5 + step / 2, distance) for step, distance in enumerate(_DLIB_TAIL)))
 
 
-def load_model(model: ModelLike = None) -> Embedder:
+def load_model(model: ModelLike = None, *, detector: DetectorLike = None) -> Embedder:
     """Open a model.
 
     Args:
-        model: `dlib` (the default), a run's folder or its `model/`, what `save_model` wrote, or a folder that holds
-            dlib's weight file. An `Embedder` is returned as it is.
+        model: `sface`, `dlib`, an `.onnx` file, or a folder: a run's, what `save_model` wrote, an InsightFace pack,
+            or one that holds dlib's weight file. An `Embedder` is taken as it is. The default is what the
+            environment's `FACEJAX_MODEL` names, or else `sface`.
+        detector: What finds its faces: `yunet`, an SCRFD network's `.onnx` file, or a function from an RGB array to
+            its faces. The default is a pack's own, and else YuNet.
     """
     refuse_if_forked()
-    if isinstance(model, Embedder):
-        return model
-    if model is None or model == "dlib":
-        return _dlib(None)
-    folder = checkpoints.model_folder(model)
+    embedder = model if isinstance(model, Embedder) else _open(model or os.environ.get("FACEJAX_MODEL") or "sface")
+    if detector is None:
+        return embedder
+    load_detector(detector)  # Refuse a wrong one at once.
+    if not callable(detector) and detector != "yunet":
+        detector = str(Path(detector).expanduser().absolute())
+    return dataclasses.replace(embedder, detector=detector)
+
+
+def _open(model: str | os.PathLike[str]) -> Embedder:
+    if model == "sface":
+        return sface()
+    if model == "dlib":
+        return dlib()
+    path = Path(model).expanduser().absolute()
+    if not path.exists():
+        raise FacejaxError(f"{model}: no such model; give sface, dlib, an .onnx file, or a run's or a pack's folder")
+    folder = path / "model" if (path / "model").is_dir() else path
     if (folder / DLIB_RESNET.name).is_file():
-        return _dlib(folder)
+        return dlib(folder)
+    if path.is_file() or (any(folder.glob("*.onnx")) and not checkpoints.is_saved(folder)):
+        from facejax.recognition.importing import load_onnx  # It takes a while to import.
+
+        return load_onnx(folder)
+    return _restore(folder)
+
+
+def _restore(folder: Path) -> Embedder:
     stored = checkpoints.describe(folder)
     try:
         embedder = Embedder(
             network=from_description(stored["network"]),
             variables={},
-            crop=Crop(**_with_tuples(stored["crop"])),
+            crop=crop_from(stored["crop"]),
             scorer=from_description(stored["scorer"]),
             mirror=stored["mirror"],
-            calibration=stored["calibration"] and Calibration(**_with_tuples(stored["calibration"])),
+            calibration=calibration_described_by(stored["calibration"]),
             name=str(folder),
             batch=stored["batch"],
             zoom=stored["zoom"],
+            detector=stored.get("detector"),
         )
         like = jax.eval_shape(lambda: _blank(embedder))
     except FacejaxError as error:
@@ -69,7 +87,7 @@ def save_model(model: Embedder, folder: str | os.PathLike[str], *, overwrite: bo
     """Write a model, for `load_model` and `--model`.
 
     Args:
-        model: Its network must be registered; see `register_network`.
+        model: Its network must be registered; see `register_network`. Of a detector, only a file's path is kept.
         folder: A new or empty folder. Only you will be able to read it.
         overwrite: Replace a model that is in it.
 
@@ -86,24 +104,10 @@ def save_model(model: Embedder, folder: str | os.PathLike[str], *, overwrite: bo
         "calibration": model.calibration and dataclasses.asdict(model.calibration),
         "batch": model.batch,
     }
+    if isinstance(model.detector, str) and model.detector != "yunet":
+        description["detector"] = model.detector
     checkpoints.save(path, model.variables, description, overwrite)
     return dataclasses.replace(model, name=str(path))
-
-
-@cache
-def _dlib(folder: Path | None) -> Embedder:
-    with needing(YUNET):
-        params = read_dlib_resnet(folder)
-    variables = {"network": {"params": jax.device_put(params)}, "scorer": {}}
-    return Embedder(
-        DlibResNet(),
-        variables,
-        crop_template("dlib"),
-        calibration=_DLIB_CALIBRATION,
-        name=str(folder or "dlib"),
-        batch=8,
-        zoom=1.04,
-    )
 
 
 def _blank(model: Embedder) -> dict[str, Any]:
@@ -112,10 +116,3 @@ def _blank(model: Embedder) -> dict[str, Any]:
     features, network = init_network(model.network, key, faces)
     scorer = model.scorer.init(key, features, method=lambda scorer, x: scorer(*[scorer.project(x)] * 2))
     return {"network": network, "scorer": scorer}
-
-
-def _with_tuples(value: Any) -> Any:
-    """JSON's lists as tuples, since these settings are compared and hashed."""
-    if isinstance(value, dict):
-        return {key: _with_tuples(item) for key, item in value.items()}
-    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from PIL import Image, ImageDraw, ImageFont
 
-from facejax.detection.yunet import Face
+from facejax.detection.face import Face
 from facejax.io.images import ImageLike, read_image
 
 if TYPE_CHECKING:  # `facejax detect` does without JAX.

@@ -46,6 +46,7 @@ DATA_KEYS = {
     "eval_data": Key("", "another set to test on; its people are not trained on"),
     "pairs": Key("", "a list of pairs to test on, or LFW's view1 or view2"),
     "detections": Key("", "a list of boxes and landmarks for data, to use in place of the detector"),
+    "detector": Key("", "an SCRFD network's .onnx file, in place of YuNet", added=True),
     "aligned": ALIGNED,
     "template": Key(
         "", "the images are crops of this template, such as arcface, and the model will take such", added=True

@@ -61,13 +61,15 @@ def load_split(
     source, other = sources or open_sources(config)
     pairs_file, reserved = pair_list(other or source, config.pairs)
     crop = crop or configured_crop(config, framing_of(run, source))
-    faces = prepare_source(source, crop, aligned_as(config), config.detections)
+    faces = prepare_source(source, crop, aligned_as(config), config.detector, config.detections)
     split = split_people(
         faces,
         test_share=config.test_share,
         validation_share=config.validation_share,
         seed=config.seed,
-        evaluation=prepare_source(other, crop, not other.views and aligned_as(config), "") if other else None,
+        evaluation=prepare_source(other, crop, not other.views and aligned_as(config), config.detector)
+        if other
+        else None,
         pairs_file=pairs_file,
         reserved=reserved,
         keep_copies=run.format == 1,  # Its checkpoints belong to the split that it began with.
@@ -78,7 +80,7 @@ def load_split(
     return split
 
 
-def prepare_source(source: Source, crop: Crop, aligned: Aligned, detections: str) -> FaceSet:
+def prepare_source(source: Source, crop: Crop, aligned: Aligned, detector: str, detections: str = "") -> FaceSet:
     """Align a set, by a file of `detections` if one is named, and report the photographs without a face."""
     photos = with_detections(source.photos, Path(detections)) if detections else source.photos
-    return prepare(photos, crop, aligned).report_faceless()
+    return prepare(photos, crop, aligned, detector).report_faceless()

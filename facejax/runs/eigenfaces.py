@@ -48,11 +48,11 @@ def load_protocol(run: Run) -> Protocol:
             split.validation,
             split,
         )
-    faces = prepare_source(source, crop, aligned_as(config), config.detections)
+    faces = prepare_source(source, crop, aligned_as(config), config.detector, config.detections)
     faces = faces[faces.found] if run.format == 1 else faces[faces.found].without_copies()
     if other:
         gallery = faces
-        probes = prepare_source(other, crop, aligned_as(config), "").without_copies(of=faces)
+        probes = prepare_source(other, crop, aligned_as(config), config.detector).without_copies(of=faces)
     else:
         gallery, probes = _halves(faces, config.gallery_share)
     if not np.isin(probes.people, gallery.people).any():

@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 from facejax.errors import FacejaxError
 from facejax.io.atomic import held, write_json
 from facejax.recognition.embedder import Embedder
-from facejax.recognition.store import save_model
+from facejax.recognition.store import load_model, save_model
 from facejax.runs.config import Keys, flatten
 from facejax.training.processes import check_same, from_first_process, is_first_process
 
@@ -25,7 +25,14 @@ _FORMAT_KEY = "facejax_format"
 _RECORDS = ("inputs.json", "config.json")
 _OUTPUTS = ("results.json", "report.html", "model", "checkpoints")
 _FREE_SETTINGS = ("checkpoint_seconds",)  # These do not change the result, so a resumed run may differ in them.
-_PLACES = ("data", "eval_data", "pairs", "detections", "init")  # Another machine may keep the same things elsewhere.
+_PLACES = (
+    "data",
+    "eval_data",
+    "pairs",
+    "detections",
+    "detector",
+    "init",
+)  # Another machine may keep the same things elsewhere.
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,9 @@ class Run:
 
     def finish(self, model: Embedder, results: dict[str, Any]) -> Embedder:
         """Write the model and the results, and return the model under its stored name."""
-        saved = save_model(model, self.folder / "model", overwrite=True)
+        saved = save_model(
+            load_model(model, detector=self.config.get("detector") or None), self.folder / "model", overwrite=True
+        )
         self.write_results(results)
         return saved
 

@@ -95,8 +95,10 @@ def test_offline_every_missing_file_is_named_at_once(python, orl, tmp_path):
         downloads._download = offline
         main.run()
     """
-    line = python("-c", script, "evaluate", "lfw", status=2, FACEJAX_HOME=str(tmp_path)).stderr.splitlines()[-1]
-    for name in ("models/dlib_face", "models/face_detection_yunet", "lfw/lfw.tgz", "lfw/pairsDevTest.txt"):
+    line = python(
+        "-c", script, "evaluate", "lfw", status=2, FACEJAX_HOME=str(tmp_path), FACEJAX_MODEL=""
+    ).stderr.splitlines()[-1]
+    for name in ("models/face_recognition_sface", "models/face_detection_yunet", "lfw/lfw.tgz", "lfw/pairsDevTest.txt"):
         assert line.count(f"put it at {tmp_path}/{name}") == 1
 
 

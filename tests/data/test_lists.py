@@ -8,8 +8,8 @@ from facejax.data import deepid_files
 from facejax.data.layout import folder_photos
 from facejax.data.pairs import read_pairs
 from facejax.detection.align import mean_face
+from facejax.detection.face import Face
 from facejax.detection.photo import Photo, read_eyes
-from facejax.detection.yunet import Face
 
 PEOPLE = ["Ada_L", "Ada_L", "Bo", "Bo", "Cé D", "Cé D"]
 NAMES = [f"{person}/{person}_{index % 2 + 1:04}.jpg" for index, person in enumerate(PEOPLE)]

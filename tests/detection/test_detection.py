@@ -6,8 +6,8 @@ from PIL import Image
 
 import facejax
 from facejax.detection.align import mean_face, similarity, warp
+from facejax.detection.face import Face
 from facejax.detection.subject import labelled_face, subject
-from facejax.detection.yunet import Face
 
 
 @given(st.floats(-3, 3), st.floats(0.1, 10), st.floats(-500, 500))

@@ -4,22 +4,26 @@ import json
 
 import jax
 import numpy as np
+import onnxruntime
 import pytest
 
 import facejax
 from facejax.data.pairs import draw_pairs
 from facejax.evaluation.protocols import score_pairs
 from facejax.models.joint_bayesian import fit_joint_bayesian
-from facejax.models.scorers import PairHead, Verifier
+from facejax.models.scorers import Cosine, Euclidean, PairHead, Verifier
 from facejax.training.scorers import train_scorer
 
 
 @pytest.fixture(
-    scope="module", params=["eigenfaces", "deepid", "triplet", "dlib", "joint_bayesian", "verifier", "pair_head"]
+    scope="module",
+    params=["eigenfaces", "deepid", "triplet", "dlib", "sface", "joint_bayesian", "verifier", "pair_head"],
 )
 def model(request, finished_run, demo_faces, tmp_path_factory):
-    if request.param == "dlib":
-        return facejax.load_model()
+    if request.param == "sface":
+        request.getfixturevalue("real")
+    if request.param in ("dlib", "sface"):
+        return facejax.load_model(request.param)
     if request.param in ("eigenfaces", "deepid", "triplet"):
         return facejax.load_model(finished_run(request.param))
     base, faces = facejax.load_model(finished_run("deepid")), demo_faces[200:]
@@ -81,3 +85,19 @@ def test_enrolling(model, orl, tmp_path):
         for photo in ("s5/5.pgm", "s6/1.pgm", "s14/1.pgm")
     ]
     assert [match.name for match in matches] == ["s5", "s6", None]
+
+
+def test_its_export_gives_the_same_embeddings_in_onnxruntime_and_here(model, orl, tmp_path, capsys):
+    facejax.export_model(model, tmp_path / "m.onnx")
+    learned = type(model.scorer) not in (Cosine, Euclidean)
+    assert (type(model.scorer).__name__ in capsys.readouterr().err) == learned
+    crops = np.array(
+        [photo.crops[0] for photo in facejax.align_photos(orl.glob("s1/[123].pgm"), model.crop, aligned=True)]
+    )
+    expected = (model.with_scorer(Cosine()) if learned else model).embed_crops(crops)
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    back = facejax.load_model(tmp_path / "m.onnx")
+    for found in (session.run(None, {"faces": np.float32(crops.transpose(0, 3, 1, 2))})[0], back.embed_crops(crops)):
+        np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
+    assert back.crop == model.crop
+    assert (back.scorer, back.calibration) == ((Cosine(), None) if learned else (model.scorer, model.calibration))

@@ -11,15 +11,17 @@ import pytest
 
 import facejax
 from facejax import FacejaxError, Gallery, PhotoError
+from facejax.recognition.pretrained import _DLIB_SIGNS
 
 
 @pytest.fixture
 def gallery(tmp_path):
-    return Gallery(tmp_path / "g.db")
+    return Gallery(tmp_path / "g.db", "dlib")
 
 
 def vectors(rng, count):
-    x = rng.normal(size=(count, 128)).astype(np.float32)
+    """Far apart, but within the cone that dlib's embeddings lie in."""
+    x = rng.normal(_DLIB_SIGNS, size=(count, 128)).astype(np.float32)
     return x / np.linalg.norm(x, axis=1, keepdims=True)
 
 
@@ -83,7 +85,7 @@ def test_other_files_are_left_alone(rng, tmp_path):
     for path in list(tmp_path.iterdir()):
         before = path.read_bytes()
         with pytest.raises(FacejaxError, match="not a"):
-            Gallery(path).add_embeddings(["Ada"], vectors(rng, 1))
+            Gallery(path, "dlib").add_embeddings(["Ada"], vectors(rng, 1))
         assert path.read_bytes() == before
     with pytest.raises(FacejaxError, match="no such gallery"):
         Gallery(tmp_path / "typo.db").people()
@@ -107,7 +109,7 @@ def test_calibrating_keeps_the_gallery_usable(gallery, orl, tmp_path):
     for person in range(1, 7):
         shutil.copytree(orl / f"s{person}", tmp_path / "people" / f"s{person}")
     gallery.enroll(orl / "s5" / "1.pgm", "Ada", aligned=True)
-    own = facejax.calibrate(tmp_path / "people", aligned=True)
+    own = facejax.calibrate(tmp_path / "people", "dlib", aligned=True)
     assert own.threshold != gallery.model.threshold
     assert Gallery(tmp_path / "g.db", own).identify(orl / "s5" / "5.pgm", aligned=True)[0].name == "Ada"
 

@@ -1,5 +1,6 @@
 """Steering XLA's CPU compiler: its options, and barriers against the fusions that it makes slow."""
 
+from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
@@ -13,11 +14,12 @@ T = TypeVar("T")
 INFERENCE_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT"}
 # XLA otherwise drops the barriers below before it fuses loops, and a training step takes a fifth longer.
 TRAINING_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+portable = ContextVar("portable", default=False)  # Set while tracing for another runtime.
 
 
 def on_cpu() -> bool:
     """The one place that chooses between the CPU's forms and an accelerator's."""
-    return jax.default_backend() == "cpu"
+    return jax.default_backend() == "cpu" and not portable.get()
 
 
 def usable(options: dict[str, str]) -> dict[str, str]:

@@ -1,0 +1,32 @@
+"""Convolution in Flax's own layout, (batch, height, width, channel)."""
+
+import jax
+from jax import lax
+from jaxtyping import Array, Float
+
+from facejax.ops.cpu import channels_last as cpu
+from facejax.ops.cpu.channels_last import Maps, Pair
+from facejax.ops.cpu.xla import on_cpu
+
+_NO_PADDING = ((0, 0), (0, 0))
+
+
+@jax.jit(static_argnames=("strides", "padding", "dilation", "groups"))  # Layers of one shape are traced once.
+def convolve(
+    x: Maps,
+    kernel: Float[Array, "rows columns channel/groups out"],
+    strides: Pair = (1, 1),
+    padding: tuple[Pair, Pair] = _NO_PADDING,
+    dilation: Pair = (1, 1),
+    groups: int = 1,
+) -> Maps:
+    """What `lax.conv_general_dilated` gives. `padding` is the zeros before and after the rows, and the columns."""
+    rows, columns, inputs, outputs = kernel.shape
+    if on_cpu() and dilation == (1, 1):
+        if (rows, columns, groups) == (1, 1, 1) and padding == _NO_PADDING:
+            return cpu.pointwise(x[:, :: strides[0], :: strides[1]], kernel[0, 0])
+        if inputs == 1 and groups == outputs == x.shape[-1] and rows * columns <= cpu.MOST_TAPS:
+            return cpu.depthwise(x, kernel[:, :, 0], strides, padding)
+    return lax.conv_general_dilated(
+        x, kernel, strides, padding, None, dilation, ("NHWC", "HWIO", "NHWC"), feature_group_count=groups
+    )
