@@ -23,6 +23,7 @@ from facejax.data.splits import pair_list, split_people
 from facejax.detection.align import head_crop
 from facejax.io.downloads import Download, sha256
 
+TFDS_FOLDER = "tensorflow_datasets.core.constants.DATA_DIR"  # TFDS reads its environment variable only once.
 CROP = head_crop(20, 16, precut=True)
 
 
@@ -116,7 +117,7 @@ def test_any_tfds_set_with_images_and_labels(tmp_path, monkeypatch, keys, file_f
             for label in (0, 1):
                 yield label, {"image": Image.new("RGB", (8, 8), (200 * label,) * 3), "label": label}
 
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    monkeypatch.setattr(TFDS_FOLDER, str(tmp_path))
     faces = prepare(open_source(f"tfds:{GreySquares.name}").photos, CROP, aligned=True)
     assert faces.people.tolist() == ["dark", "dark", "light", "light"]
     assert faces.pixels().mean((1, 2, 3)).tolist() == [0, 0, 200, 200]
@@ -138,7 +139,7 @@ def brightness_and_people(data):
 
 
 def test_tfds_celeba_comes_from_its_makers_files(tmp_path, monkeypatch):
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    monkeypatch.setattr(TFDS_FOLDER, str(tmp_path / "tfds"))
     monkeypatch.setenv("FACEJAX_HOME", str(tmp_path))
     (tmp_path / "celeba").mkdir()
     with zipfile.ZipFile(celeba.IMAGES.path, "w") as archive:
@@ -161,7 +162,7 @@ def test_celebas_checksums_are_those_that_tfds_publishes():
 def test_celeba_as_tensorflow_prepared_it(tmp_path, monkeypatch):
     import tensorflow_datasets as tfds
 
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    monkeypatch.setattr(TFDS_FOLDER, str(tmp_path))
     builder = tfds.builder("celeb_a")
     features, folder = builder.info.features, Path(builder.data_dir)
     folder.mkdir(parents=True)
