@@ -25,7 +25,7 @@ from facejax.cli.main import main
 from facejax.data.demo import demo_source
 from facejax.data.faceset import prepare
 from facejax.detection.align import head_crop
-from facejax.detection.yunet import YUNET
+from facejax.detection.yunet_network import YUNET
 from facejax.home import home
 from facejax.interop.dlib import DLIB_RESNET
 from facejax.io.images import read_image

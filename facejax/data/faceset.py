@@ -13,10 +13,12 @@ from facejax.data.store import open_store
 from facejax.detection.align import Crop
 from facejax.detection.cache import CachedDetector
 from facejax.detection.detectors import DetectorLike, cache_key
+from facejax.detection.format_1 import Format1Detector
 from facejax.detection.photo import Photo, digest, eye_file
 from facejax.detection.stream import SIGNATURE_SIDE, Aligned, AlignedPhoto, align_photos
 from facejax.detection.subject import labelled_face
 from facejax.detection.templates import crop_template
+from facejax.detection.yunet import YuNet
 from facejax.errors import FacejaxError, PhotoError
 from facejax.io.images import Pixels
 from facejax.progress import leave_out, track
@@ -156,7 +158,7 @@ def _fingerprint(
     total = hashlib.sha256(f"(1, 1, {framing}, {aligned})".encode())
     if crop.black_border:
         total.update(b"black border")
-    if cache_key(detector) != cache_key("yunet"):
+    if cache_key(detector) not in (YuNet.cache_key, Format1Detector.cache_key):
         total.update(f"detector {cache_key(detector)}".encode())
     for photo, content in zip(photos, contents, strict=True):
         total.update(ascii((photo.name, photo.person, photo.face and photo.face.landmarks.tolist())).encode())

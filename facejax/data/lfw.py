@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from facejax.data.photos import Source
 from facejax.detection.photo import Photo
-from facejax.detection.yunet import YUNET
+from facejax.detection.yunet_network import YUNET
 from facejax.errors import FacejaxError
 from facejax.io.downloads import Download, fetch, needing
 from facejax.io.folders import list_images, natural_order

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool, Int
 
+from facejax.data.cfp import read_protocol
 from facejax.data.copies import Signatures, find_originals
 from facejax.data.deepid_files import is_detection, parse_detection
 from facejax.data.people import People
@@ -79,8 +80,11 @@ def draw_pairs(people: np.ndarray, seed: int, limit: int = 3000) -> Pairs:
 
 
 def read_pairs(path: Path, names: Sequence[str], people: Sequence[str]) -> Pairs:
-    """LFW's format, `first.jpg second.jpg 0|1`, or the two-rows-a-pair files of `facejax.data.deepid_files`."""
+    """LFW's format, `first.jpg second.jpg 0|1`, `facejax.data.deepid_files`'s two rows a pair, or CFP's folder."""
     index = PhotoIndex(names, people)
+    if path.is_dir():
+        listed = read_protocol(path, index)
+        return Pairs(listed[:, :2], listed[:, 2].astype(bool), listed[:, 3])
 
     def is_data(fields: Sequence[str]) -> bool:
         words = " ".join(fields).split()

@@ -1,113 +1,117 @@
-"""Face detection with five landmarks: YuNet (Wu, Peng and Yu 2023), through OpenCV."""
+"""The default detector: YuNet at several sizes, with a second look at each face and more at a doubtful one."""
 
-import threading
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
-import cv2
 import numpy as np
-from jaxtyping import Float
 
-from facejax.detection.align import mean_face, resize, similarity, warp
-from facejax.detection.face import Face
-from facejax.io.downloads import Download, fetch
+from facejax.detection.face import Face, distinct, mean_of, turned_back
+from facejax.detection.yunet_network import YuNetNetwork
 from facejax.io.images import Pixels
 
-YUNET = Download(
-    "face_detection_yunet_2023mar.onnx",
-    "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
-    "hf:opencv/face_detection_yunet",
-)
-MIN_SCORE = 0.8
-_LEVELS = (256, 1024, 2560)  # YuNet knows faces of 10 to 300 pixels, so it sees a photograph at these sizes.
-_CLOSE_UP = 96
-_CLOSE_UP_LANDMARKS = mean_face(24, (48, 40.8))
-_MIRRORED = [1, 0, 2, 4, 3]
-_LOG_ERRORS = 2
-_LOADING = threading.Lock()
+LEVELS = (256, 1024, 2560)  # YuNet knows faces of 10 to 300 pixels, so it sees a photograph at these sizes.
+_GLANCE = 448  # The size at which it sees a photograph that may be on its side.
+# The least score for a face of each size. Most false boxes are tiny.
+_SIZES = (11, 64)
+_LEAST_SCORES = (0.755, 0.575)
+_MOST_GAIN = 0.1  # What a close-up may add to a score. A candidate further below its least gets none.
+_LIKELY = 0.8  # Without a face that scores this, or a crowd, the photograph may be on its side.
+_CROWD = 3
+_SURE = 0.91  # A face that is not upright hardly ever scores this, and three upright ones in four do.
+_LEAST_IF_TURNED = 0.84
+_LEAST_GAIN = 0.02  # By which a face must score better turned than as it stands.
+_SMALL = 32  # Below this size a face can hardly be recognised, so its landmarks get no extra work.
+_LARGE = 80
+_UNSEEN = 0.3  # The score of a close-up in which no face is found.
+_LEANING = np.radians(12)
+_SETTLED = np.radians(5)
+_MOST_LOOKS = 3
+_PROFILE = 0.7  # Below this ratio of the eyes' distance to their height above the mouth, the head is turned aside.
 
 
 class YuNet:
-    """Finds each face once, whatever its size. Threads may share one."""
+    """Finds each face once, whatever its size and whichever way up it is. Threads may share one."""
 
-    cache_key = "1"  # Raise it when detections change.
+    cache_key = "2"  # Raise it when detections change.
 
     def __init__(self) -> None:
-        self._local = threading.local()
-
-    @cached_property
-    def _weights(self) -> np.ndarray:
-        return np.fromfile(fetch(YUNET), np.uint8)  # OpenCV itself cannot open every path on Windows.
+        self._network = YuNetNetwork()
 
     def __call__(self, image: Pixels) -> list[Face]:
         """The faces, largest first."""
         if min(image.shape[:2]) < 16:
             return []
-        faces: list[Face] = []
-        for longest in _LEVELS:
-            for candidate in self._search(image, longest):
-                if not any(_same_face(candidate, face) for face in faces):
-                    face = self._look_closer(image, candidate)
-                    if face.score >= MIN_SCORE and not any(_same_face(face, other) for other in faces):
-                        faces.append(face)
+        faces = self._confirmed(image, self._search(image, turns=0))
+        if len(faces) < _CROWD and not any(face.score >= _LIKELY for face in faces):
+            faces = distinct([*faces, *self._confirmed(image, self._glances(image))])
+        if faces and (turns := max(faces, key=lambda face: face.score).quarter_turns):
+            faces = distinct([*faces, *self._confirmed(image, self._search(image, turns))])
+        return sorted((self._steadied(image, face) for face in faces), key=lambda face: -face.area)
+
+    def _search(self, image: Pixels, turns: int) -> Iterator[Face]:
+        """Candidates at every size, in the image turned anticlockwise by this many right angles."""
+        turned = np.ascontiguousarray(np.rot90(image, turns))
+        for longest in LEVELS:
+            yield from (turned_back(face, image.shape, turns) for face in self._network.search(turned, longest))
             if max(image.shape) <= 1.25 * longest:
                 break
-        return sorted(faces, key=lambda face: -face.area)
 
-    def _search(self, image: Pixels, longest: int) -> list[Face]:
-        shape = np.array(image.shape[:2])
-        small = np.maximum(1, np.rint(shape * min(1, longest / shape.max()))).astype(int)
-        scale = (shape / small)[::-1]
-        return [
-            Face(
-                np.r_[row[:2], row[:2] + row[2:4]] * np.tile(scale, 2), row[4:14].reshape(5, 2) * scale, float(row[14])
-            )
-            for row in self._run(resize(image, *small), "search")
+    def _glances(self, image: Pixels) -> Iterator[Face]:
+        """Candidates for a face that fills the frame, and for large faces that are sideways or upside down."""
+        yield from self._network.search(image, longest=128, margin=48)
+        for turns in (1, 2, 3):
+            for face in self._network.search(np.rot90(image, turns), _GLANCE, margin=16):
+                yield turned_back(face, image.shape, turns)
+
+    def _confirmed(self, image: Pixels, candidates: Iterator[Face]) -> list[Face]:
+        """The candidates that a close-up bears out, each as it scores best."""
+        hopeful = [face for face in candidates if face.score >= _least_for_size(face) - _MOST_GAIN]
+        faces = [self._looked_at(image, face) for face in distinct(hopeful)]
+        largest = max((face for face in faces if face.score >= _least_score(face)), key=lambda x: x.area, default=None)
+        for number, face in enumerate(faces):
+            if face.score < _SURE and (face is largest or face.size >= _LARGE):
+                faces[number] = self._best_way_up(image, face)
+        return distinct([face for face in faces if face.score >= _least_score(face)])
+
+    def _looked_at(self, image: Pixels, face: Face) -> Face:
+        """The face with its score and box averaged with a close-up's, and the close-up's landmarks."""
+        if face.size < _SMALL and face.score >= _LIKELY and not face.quarter_turns:
+            return face
+        views = self._network.close_ups(image, face.landmarks, mirrors=(True,) if face.size < _SMALL else (False, True))
+        if not views:
+            return replace(face, score=(face.score + _UNSEEN) / 2)
+        closer = mean_of(views)
+        return replace(mean_of([face, closer]), landmarks=closer.landmarks)
+
+    def _best_way_up(self, image: Pixels, face: Face) -> Face:
+        """YuNet also finds a face that is upside down or tilted, but with a lower score and upright landmarks."""
+        views = [
+            view
+            for angle in np.radians(range(45, 360, 45))
+            for view in self._network.close_ups(image, face.landmarks_if_turned(angle), mirrors=(False,))
         ]
+        best = max(views, key=lambda view: view.score, default=face)
+        if best.score <= face.score:
+            return face
+        best = self._looked_at(image, best)
+        return best if best.score >= max(face.score + _LEAST_GAIN, _LEAST_IF_TURNED) else face
 
-    def _look_closer(self, image: Pixels, face: Face) -> Face:
-        """Detect again on an upright close-up and its mirror image, which steadies the landmarks and the score."""
-        matrix = similarity(face.landmarks, _CLOSE_UP_LANDMARKS)
-        close_up = warp(image, matrix, _CLOSE_UP, _CLOSE_UP)
-        views = []
-        for view in (close_up, close_up[:, ::-1]):
-            rows = self._run(view, "close-up")
-            rows = rows[np.all(np.abs(rows[:, :2] + rows[:, 2:4] / 2 - _CLOSE_UP / 2) < _CLOSE_UP / 6, axis=1)]
-            if not len(rows):
-                return face
-            views.append(rows[0])
-        points, mirrored = (row[4:14].reshape(5, 2) for row in views)
-        points = (points + (mirrored * (-1, 1) + (_CLOSE_UP - 1, 0))[_MIRRORED]) / 2
-        landmarks = np.linalg.solve(matrix[:, :2], (points - matrix[:, 2]).T).T
-        return Face(face.box, landmarks, float(views[0][14] + views[1][14]) / 2)
-
-    def _new_network(self) -> Any:
-        """OpenCV 5 warns about a setting of its own as it makes one, so its warnings are off for that moment."""
-        logging: Any = getattr(cv2.utils, "logging", cv2)  # OpenCV 4.13 moved them.
-        with _LOADING:
-            level = logging.getLogLevel()
-            logging.setLogLevel(min(level, _LOG_ERRORS))
-            try:
-                return cv2.FaceDetectorYN.create(
-                    "onnx", self._weights, np.empty(0, np.uint8), (32, 32), score_threshold=0.5, nms_threshold=0.5
-                )
-            finally:
-                logging.setLogLevel(level)
-
-    def _run(self, image: Pixels, purpose: str) -> Float[np.ndarray, "faces 15"]:
-        # A network is not thread-safe, and plans its memory anew for each size: keep one per thread and purpose.
-        networks = vars(self._local)
-        if purpose not in networks:
-            networks[purpose] = self._new_network()
-        height, width = image.shape[:2]
-        padded = cv2.copyMakeBorder(image, 0, max(0, 64 - height), 0, max(0, 64 - width), cv2.BORDER_CONSTANT)
-        networks[purpose].setInputSize(padded.shape[1::-1])
-        rows = networks[purpose].detect(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR))[1]
-        return np.empty((0, 15)) if rows is None else rows.astype(float)
+    def _steadied(self, image: Pixels, face: Face) -> Face:
+        """The face with better landmarks if it is a profile or leans. YuNet sees only a part of any lean at once."""
+        if face.size < _SMALL or (face.eye_ratio >= _PROFILE and abs(face.roll) < _LEANING):
+            return face
+        for _ in range(_MOST_LOOKS):
+            views = self._network.close_ups(image, face.landmarks, side=128)  # With more room around the face.
+            before = face
+            face = replace(face, landmarks=mean_of(views).landmarks) if views else face
+            if abs(np.sin(face.roll - before.roll)) < _SETTLED:
+                break
+        return face
 
 
-def _same_face(a: Face, b: Face) -> bool:
-    """Much the same box, or one that is a mere part of the other. A face half hidden behind another is neither."""
-    shared = np.maximum(0, np.minimum(a.box[2:], b.box[2:]) - np.maximum(a.box[:2], b.box[:2])).prod()
-    small, large = sorted((a.area, b.area))
-    return bool(shared > 0.5 * (small + large - shared) or (shared > 0.6 * small and small < 0.6 * large))
+def _least_score(face: Face) -> float:
+    return _LEAST_IF_TURNED if face.quarter_turns else _least_for_size(face)
+
+
+def _least_for_size(face: Face) -> float:
+    return float(np.interp(np.log(face.size), np.log(_SIZES), _LEAST_SCORES))

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from facejax.detection.align import head_crop
-from facejax.detection.yunet import YUNET
+from facejax.detection.yunet_network import YUNET
 from facejax.errors import FacejaxError
 from facejax.interop.matlab import read_vgg_face
 from facejax.interop.timm import read_timm, timm_file

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from facejax.detection.templates import crop_template
-from facejax.detection.yunet import YUNET
+from facejax.detection.yunet_network import YUNET
 from facejax.errors import FacejaxError
 from facejax.interop.dlib import read_dlib_resnet
 from facejax.io.downloads import Download, fetch, needing

@@ -11,6 +11,8 @@ from facejax.data.photos import Source
 from facejax.data.sources import open_source
 from facejax.data.splits import Split, pair_list, split_people
 from facejax.detection.align import Crop, head_crop
+from facejax.detection.detectors import DetectorLike
+from facejax.detection.format_1 import Format1Detector
 from facejax.detection.stream import Aligned
 from facejax.detection.templates import UNNAMED, crop_template, precut_crop
 from facejax.errors import FacejaxError
@@ -27,6 +29,11 @@ def open_sources(config: ConfigDict) -> tuple[Source, Source | None]:
 def aligned_as(config: ConfigDict) -> Aligned:
     """What the config says about ready-made crops."""
     return config.template or config.aligned
+
+
+def detector_of(run: Run) -> DetectorLike:
+    """What finds the run's faces."""
+    return Format1Detector() if run.format == 1 else run.config.detector
 
 
 def framing_of(run: Run, source: Source) -> str | None:
@@ -61,13 +68,13 @@ def load_split(
     source, other = sources or open_sources(config)
     pairs_file, reserved = pair_list(other or source, config.pairs)
     crop = crop or configured_crop(config, framing_of(run, source))
-    faces = prepare_source(source, crop, aligned_as(config), config.detector, config.detections)
+    faces = prepare_source(source, crop, aligned_as(config), detector_of(run), config.detections)
     split = split_people(
         faces,
         test_share=config.test_share,
         validation_share=config.validation_share,
         seed=config.seed,
-        evaluation=prepare_source(other, crop, not other.views and aligned_as(config), config.detector)
+        evaluation=prepare_source(other, crop, not other.views and aligned_as(config), detector_of(run))
         if other
         else None,
         pairs_file=pairs_file,
@@ -80,7 +87,9 @@ def load_split(
     return split
 
 
-def prepare_source(source: Source, crop: Crop, aligned: Aligned, detector: str, detections: str = "") -> FaceSet:
+def prepare_source(
+    source: Source, crop: Crop, aligned: Aligned, detector: DetectorLike, detections: str = ""
+) -> FaceSet:
     """Align a set, by a file of `detections` if one is named, and report the photographs without a face."""
     photos = with_detections(source.photos, Path(detections)) if detections else source.photos
     return prepare(photos, crop, aligned, detector).report_faceless()

@@ -13,7 +13,15 @@ from facejax.errors import FacejaxError
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.gallery import Gallery
 from facejax.recognition.gallery_file import GalleryFile
-from facejax.runs.data import aligned_as, configured_crop, framing_of, load_split, open_sources, prepare_source
+from facejax.runs.data import (
+    aligned_as,
+    configured_crop,
+    detector_of,
+    framing_of,
+    load_split,
+    open_sources,
+    prepare_source,
+)
 from facejax.runs.folder import Run
 
 GALLERY = "gallery.db"
@@ -48,11 +56,11 @@ def load_protocol(run: Run) -> Protocol:
             split.validation,
             split,
         )
-    faces = prepare_source(source, crop, aligned_as(config), config.detector, config.detections)
+    faces = prepare_source(source, crop, aligned_as(config), detector_of(run), config.detections)
     faces = faces[faces.found] if run.format == 1 else faces[faces.found].without_copies()
     if other:
         gallery = faces
-        probes = prepare_source(other, crop, aligned_as(config), config.detector).without_copies(of=faces)
+        probes = prepare_source(other, crop, aligned_as(config), detector_of(run)).without_copies(of=faces)
     else:
         gallery, probes = _halves(faces, config.gallery_share)
     if not np.isin(probes.people, gallery.people).any():

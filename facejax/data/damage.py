@@ -1,0 +1,104 @@
+"""The ways in which photographs are poor, done on purpose.
+
+Each takes an image, a face's five landmarks and a random generator. Sizes go by the distance between the eyes, so a
+kind is as harsh on a crop as on a whole photograph.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+from numpy.random import Generator
+
+from facejax.detection.align import mean_face, moved, resize, similarity
+from facejax.io.images import Pixels
+
+Landmarks = Float[np.ndarray, "5 2"]
+Damage = Callable[[Pixels, Landmarks, Generator], Pixels]
+_FRONTAL = mean_face(1, (0, 0))  # Shapes are drawn in these units: the eyes are at x = ±0.5, and the mouth at y = 1.
+
+
+def eye_distance(landmarks: Landmarks) -> float:
+    """In pixels, as it would be if the face looked at the camera."""
+    return float(np.hypot(*similarity(_FRONTAL, landmarks)[0, :2]))
+
+
+def blurred(image: Pixels, landmarks: Landmarks, rng: Generator, sigma: float) -> Pixels:
+    """Out of focus."""
+    return cv2.GaussianBlur(image, (0, 0), sigma * eye_distance(landmarks))
+
+
+def shrunk(image: Pixels, landmarks: Landmarks, rng: Generator, eyes: float) -> Pixels:
+    """Made so small that the eyes are this many pixels apart, and enlarged again."""
+    height, width = image.shape[:2]
+    scale = min(1, eyes / eye_distance(landmarks))
+    return resize(resize(image, round(height * scale), round(width * scale)), height, width)
+
+
+def exposed(image: Pixels, landmarks: Landmarks, rng: Generator, gain: float = 1, noise: float = 0) -> Pixels:
+    """Made darker or brighter, with a sensor's noise."""
+    return np.clip(gain * image + rng.normal(0.5, noise, image.shape), 0, 255).astype(np.uint8)
+
+
+def compressed(image: Pixels, landmarks: Landmarks, rng: Generator, quality: int) -> Pixels:
+    """Saved as a coarse JPEG."""
+    file = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return np.asarray(cv2.imdecode(file, cv2.IMREAD_COLOR))[..., ::-1]
+
+
+def covered(image: Pixels, landmarks: Landmarks, outline: list[tuple[float, float]], colour: np.ndarray) -> Pixels:
+    """With a polygon drawn over the face."""
+    points = moved(np.array(outline), similarity(_FRONTAL, landmarks))
+    return cv2.fillPoly(image.copy(), [np.rint(points).astype(np.int32)], colour.tolist(), cv2.LINE_AA)
+
+
+def masked(image: Pixels, landmarks: Landmarks, rng: Generator, shades: tuple[int, int] = (150, 250)) -> Pixels:
+    """Wearing a mask over the nose and the mouth."""
+    outline = [(-1.05, 0.4), (0, 0.25), (1.05, 0.4), (0.85, 1.4), (0, 1.85), (-0.85, 1.4)]
+    return covered(image, landmarks, outline, rng.integers(*shades) + np.array([-20, 0, 5]))
+
+
+def in_sunglasses(image: Pixels, landmarks: Landmarks, rng: Generator) -> Pixels:
+    """With a dark lens before each eye."""
+    angles = np.linspace(0, 2 * np.pi, 24)
+    colour = np.full(3, rng.integers(30))
+    for eye in (-0.5, 0.5):
+        lens = list(zip(eye + 0.45 * np.cos(angles), 0.03 + 0.33 * np.sin(angles), strict=True))
+        image = covered(image, landmarks, lens, colour)
+    return image
+
+
+def misframed(image: Pixels, landmarks: Landmarks, rng: Generator, degrees: float = 0, zoom: float = 1) -> Pixels:
+    """Turned or magnified about the face, as after a wrong alignment."""
+    matrix = cv2.getRotationMatrix2D(landmarks.mean(0).tolist(), degrees, zoom)
+    return cv2.warpAffine(image, matrix, image.shape[1::-1], borderMode=cv2.BORDER_REFLECT)
+
+
+def in_turn(*steps: Damage) -> Damage:
+    """Several kinds, one after the other."""
+
+    def damage(image: Pixels, landmarks: Landmarks, rng: Generator) -> Pixels:
+        for step in steps:
+            image = step(image, landmarks, rng)
+        return image
+
+    return damage
+
+
+# What a face that resembles them is said to be, and the damage. Calibration measures each on aligned crops.
+KINDS: tuple[tuple[str, Damage], ...] = (
+    *(("blurred or too small", partial(blurred, sigma=sigma)) for sigma in (0.09, 0.14, 0.22)),
+    *(("blurred or too small", partial(shrunk, eyes=eyes)) for eyes in (6, 4)),
+    *(("too dark", partial(exposed, gain=gain, noise=noise)) for gain, noise in ((0.05, 0), (0.08, 3))),
+    ("overexposed", partial(exposed, gain=4)),
+    ("noisy", partial(exposed, noise=60)),
+    ("coarsely compressed", partial(compressed, quality=3)),
+    *(("masked", partial(masked, shades=shades)) for shades in ((150, 250), (20, 60))),
+    ("behind dark glasses", in_sunglasses),
+    ("mostly covered", in_turn(masked, in_sunglasses)),
+    *(("not upright", partial(misframed, degrees=degrees)) for degrees in (45, -45, 90, -90, 180)),
+    *(("not framed as the model needs", partial(misframed, zoom=zoom)) for zoom in (0.5, 1.6)),
+    ("blank", partial(blurred, sigma=1)),
+)
