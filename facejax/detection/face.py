@@ -75,8 +75,8 @@ Detector = Callable[[Pixels], Sequence[Face]]
 def mean_of(faces: Sequence[Face]) -> Face:
     """Several detections of one face, averaged."""
     return Face(
-        sum(face.box for face in faces) / np.float64(len(faces)),
-        sum(face.landmarks for face in faces) / np.float64(len(faces)),
+        np.add.reduce([face.box for face in faces]) / len(faces),
+        np.add.reduce([face.landmarks for face in faces]) / len(faces),
         sum(face.score for face in faces) / len(faces),
     )
 
