@@ -16,7 +16,9 @@ from facejax.io.outputs import check_output, free_name, write_image
 from facejax.progress import note, printable
 from facejax.recognition.calibration import FALSE_ACCEPT_RATE
 from facejax.recognition.embedding_files import Row, write_embeddings
+from facejax.recognition.naming import Match
 from facejax.recognition.photos import EmbeddedPhoto, embed_photos, with_face
+from facejax.recognition.quality import LEAST_QUALITY
 
 
 def embed(arguments: Namespace) -> int:
@@ -30,7 +32,8 @@ def embed(arguments: Namespace) -> int:
     def keep(path: ImageLike, photo: EmbeddedPhoto) -> None:
         if not arguments.all_faces:
             note_crowd(photo.name, photo.count)
-        rows.extend(Row(photo.name, *face) for face in zip(photo.faces, photo.embeddings, strict=True))
+        for face, embedding, quality in zip(photo.faces, photo.embeddings, photo.qualities, strict=True):
+            rows.append(Row(photo.name, face, embedding, quality.value))
 
     photos = embed_photos(paths, model, aligned=arguments.aligned, everyone=arguments.all_faces)
     with staged(arguments.output, private=True) as draft:  # Embeddings are biometric data.
@@ -43,18 +46,16 @@ def embed(arguments: Namespace) -> int:
 
 
 def verify(arguments: Namespace) -> int:
-    """Print the verdict on two photographs. The status is 0 for one person and 1 for two."""
+    """Print the verdict on two photographs. The status is 0 for one person and 1 for two, and 2 if it cannot tell."""
     paths = arguments.first, arguments.second
     options = {name: getattr(arguments, name) for name in ("aligned", "detector", "threshold")}
     verdict = facejax.verify(*paths, arguments.model, **options)
     for path, faces in zip(paths, verdict.faces, strict=True):
         note_crowd(str(path), faces)
-    text = (
-        f"{'same person' if verdict else 'different people'} (distance {verdict.distance:.4g}, threshold "
-        f"{verdict.threshold:.4g})"
-    )
-    emit(arguments, dataclasses.asdict(verdict), text)
-    return 0 if verdict else 1
+    answer, status = {True: ("same person", 0), False: ("different people", 1), None: ("cannot tell", 2)}[verdict.same]
+    grounds = verdict.reason or f"distance {verdict.distance:.4g}, threshold {verdict.threshold:.4g}"
+    emit(arguments, dataclasses.asdict(verdict), f"{answer} ({grounds})")
+    return status
 
 
 def enroll(arguments: Namespace) -> int:
@@ -73,9 +74,9 @@ def enroll(arguments: Namespace) -> int:
 def identify(arguments: Namespace) -> int:
     """Print a name, or `unknown`, for every face."""
 
-    def show(path: ImageLike, matches: list[Any]) -> None:
-        found = [{"name": match.name, "distance": match.distance, "box": rounded(match.box)} for match in matches]
-        lines = [f"{describe(path)}: {match.name or 'unknown'} at {where(match.box)}" for match in matches]
+    def show(path: ImageLike, matches: list[Match]) -> None:
+        found = [dataclasses.asdict(match) | {"box": rounded(match.box)} for match in matches]
+        lines = [f"{describe(path)}: {_named(match)}" for match in matches]
         emit(arguments, {"path": describe(path), "faces": found}, *lines)
         draw(arguments.draw, path, matches)
 
@@ -83,6 +84,11 @@ def identify(arguments: Namespace) -> int:
     paths = as_list(arguments.paths)
     rate = FALSE_ACCEPT_RATE if arguments.false_accept_rate is None else arguments.false_accept_rate
     return each(paths, gallery.identify_each(paths, aligned=arguments.aligned, false_accept_rate=rate), show)
+
+
+def _named(match: Match) -> str:
+    poor = not match.name and match.quality < LEAST_QUALITY
+    return f"{match.name or 'unknown'} at {where(match.box)}" + (f" (the face is {match.flaw})" if poor else "")
 
 
 def evaluate(arguments: Namespace) -> None:

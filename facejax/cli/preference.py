@@ -42,7 +42,9 @@ def rank(arguments: Namespace) -> int:
         note_crowd(describe(path), photo.count)
         scores[describe(path)] = float(ranker.scores_of(photo.embeddings)[0])
 
-    status = each(paths, map(with_face, embed_photos(paths, ranker.features, aligned=arguments.aligned)), score)
+    status = each(
+        paths, map(with_face, embed_photos(paths, ranker.features, aligned=arguments.aligned, check_crops=False)), score
+    )
     for path, value in sorted(scores.items(), key=lambda item: -item[1]):
         emit(arguments, {"path": path, "score": value}, f"{value:+7.3f} {path}")
     return status

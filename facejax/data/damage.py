@@ -39,7 +39,13 @@ def shrunk(image: Pixels, landmarks: Landmarks, rng: Generator, eyes: float) -> 
 
 def exposed(image: Pixels, landmarks: Landmarks, rng: Generator, gain: float = 1, noise: float = 0) -> Pixels:
     """Made darker or brighter, with a sensor's noise."""
-    return np.clip(gain * image + rng.normal(0.5, noise, image.shape), 0, 255).astype(np.uint8)
+    return np.clip(float(gain) * image + rng.normal(0.5, noise, image.shape), 0, 255).astype(np.uint8)
+
+
+def faded(image: Pixels, landmarks: Landmarks, rng: Generator, contrast: float) -> Pixels:
+    """Grey and pale, like an old print."""
+    grey = image.mean(-1, keepdims=True).repeat(3, -1)
+    return (contrast * grey + (1 - contrast) * rng.uniform(60, 200)).astype(np.uint8)
 
 
 def compressed(image: Pixels, landmarks: Landmarks, rng: Generator, quality: int) -> Pixels:
@@ -70,6 +76,12 @@ def in_sunglasses(image: Pixels, landmarks: Landmarks, rng: Generator) -> Pixels
     return image
 
 
+def behind_band(image: Pixels, landmarks: Landmarks, rng: Generator, top: float, bottom: float) -> Pixels:
+    """With a band of any colour across the face, such as a hat, a scarf or a censor's bar."""
+    colour = np.clip(rng.integers(200) + rng.integers(-20, 20, 3), 0, 255)
+    return covered(image, landmarks, [(-1.3, top), (1.3, top), (1.3, bottom), (-1.3, bottom)], colour)
+
+
 def misframed(image: Pixels, landmarks: Landmarks, rng: Generator, degrees: float = 0, zoom: float = 1) -> Pixels:
     """Turned or magnified about the face, as after a wrong alignment."""
     matrix = cv2.getRotationMatrix2D(landmarks.mean(0).tolist(), degrees, zoom)
@@ -87,18 +99,28 @@ def in_turn(*steps: Damage) -> Damage:
     return damage
 
 
+_SOFT = partial(blurred, sigma=0.09)
+_DARK = partial(exposed, gain=0.08, noise=2)
+_COARSE = partial(compressed, quality=4)
 # What a face that resembles them is said to be, and the damage. Calibration measures each on aligned crops.
+# Motion blur, pixelation and a covered side are left out, so that they can test how well the rest carry over.
 KINDS: tuple[tuple[str, Damage], ...] = (
-    *(("blurred or too small", partial(blurred, sigma=sigma)) for sigma in (0.09, 0.14, 0.22)),
-    *(("blurred or too small", partial(shrunk, eyes=eyes)) for eyes in (6, 4)),
-    *(("too dark", partial(exposed, gain=gain, noise=noise)) for gain, noise in ((0.05, 0), (0.08, 3))),
-    ("overexposed", partial(exposed, gain=4)),
+    *(("blurred", partial(blurred, sigma=sigma)) for sigma in (0.09, 0.14, 0.22)),
+    ("blurred", partial(shrunk, eyes=5)),
+    ("blurred", in_turn(_SOFT, _COARSE)),
+    ("too dark", _DARK),
+    ("too dark", in_turn(_SOFT, _DARK)),
+    ("overexposed", partial(exposed, gain=3.5)),
+    ("blank or faded", partial(faded, contrast=0.1)),
+    ("blank or faded", partial(blurred, sigma=1)),
     ("noisy", partial(exposed, noise=60)),
-    ("coarsely compressed", partial(compressed, quality=3)),
-    *(("masked", partial(masked, shades=shades)) for shades in ((150, 250), (20, 60))),
-    ("behind dark glasses", in_sunglasses),
-    ("mostly covered", in_turn(masked, in_sunglasses)),
+    ("coarsely compressed", _COARSE),
+    *(("partly hidden", partial(masked, shades=shades)) for shades in ((150, 250), (20, 60))),
+    ("partly hidden", in_sunglasses),
+    ("partly hidden", in_turn(masked, in_sunglasses)),
+    ("partly hidden", in_turn(masked, _SOFT)),
+    ("partly hidden", in_turn(in_sunglasses, _SOFT)),
+    *(("partly hidden", partial(behind_band, top=top, bottom=end)) for top, end in ((-0.25, 0.25), (-1.5, 0.25))),
     *(("not upright", partial(misframed, degrees=degrees)) for degrees in (45, -45, 90, -90, 180)),
-    *(("not framed as the model needs", partial(misframed, zoom=zoom)) for zoom in (0.5, 1.6)),
-    ("blank", partial(blurred, sigma=1)),
+    *(("not framed as the model needs", partial(misframed, zoom=zoom)) for zoom in (0.5, 1.3, 1.6)),
 )

@@ -16,6 +16,7 @@ from facejax.data.people import People
 from facejax.data.photos import Source
 from facejax.data.sources import open_source
 from facejax.data.splits import pair_list
+from facejax.detection.appearance import Quality
 from facejax.detection.detectors import DetectorLike
 from facejax.detection.photo import Photo
 from facejax.detection.stream import Aligned
@@ -24,7 +25,8 @@ from facejax.evaluation.metrics import identification_metrics, operating_point, 
 from facejax.progress import track
 from facejax.recognition.calibration import FALSE_ACCEPT_RATE, check_rate
 from facejax.recognition.embedder import Embedder
-from facejax.recognition.search import nearest_people
+from facejax.recognition.quality import LEAST_QUALITY, matches, undecided
+from facejax.recognition.search import nearest, nearest_people
 from facejax.recognition.store import ModelLike, load_model
 from facejax.registry import Registry
 
@@ -37,6 +39,7 @@ class Embedded(NamedTuple):
     embeddings: Embeddings
     signatures: Signatures  # For finding copies.
     without_face: int
+    qualities: Float[np.ndarray, " n"]  # 0 without a face.
 
 
 def score_pairs(model: Embedder, embeddings: Embeddings, pairs: Pairs) -> tuple[np.ndarray, dict[str, Any]]:
@@ -56,12 +59,20 @@ def score_gallery(
     people: np.ndarray,
     enrolled: np.ndarray,
     false_accept_rate: float = FALSE_ACCEPT_RATE,
+    qualities: Float[np.ndarray, " n"] | None = None,
 ) -> dict[str, Any]:
-    """Identification metrics, with the `enrolled` rows as the gallery and all others as probes."""
+    """Identification metrics, with the `enrolled` rows as the gallery and all others as probes.
+
+    With `qualities`, a probe is named only where a `Gallery` would name it.
+    """
     labels = np.unique(people, return_inverse=True)[1]
     ranked, distances = nearest_people(model, embeddings[~enrolled], embeddings[enrolled], labels[enrolled])
     truth = np.where(np.isin(labels, labels[enrolled]), labels, -1)[~enrolled]
     threshold = model.thresholds.gallery_threshold(enrolled.sum(), false_accept_rate) if model.calibration else None
+    if threshold is not None and qualities is not None:
+        rows, _ = nearest(model, embeddings[~enrolled], embeddings[enrolled])
+        named = matches(distances, threshold, model.thresholds.floor, qualities[~enrolled], qualities[enrolled][rows])
+        distances = np.where(named | (distances > threshold), distances, np.inf)
     return {**identification_metrics(ranked, distances, truth, threshold), "enrolled": int(enrolled.sum())}
 
 
@@ -84,17 +95,22 @@ class Evaluation:
         )
         embeddings = []
         signatures = []
+        qualities = []
         without_face = 0
         while chunk := list(islice(results, 256)):
             crops = []
+            appearances = []
             for result in chunk:
                 if isinstance(result, PhotoError):
                     raise result
                 crops.append(face_or_whole(result))
+                appearances += result.appearances or [Quality(0.0, "not found")]
                 signatures.append(result.signature)
                 without_face += not result.faces
-            embeddings.append(self.model.embed_crops(np.array(crops)))
-        return Embedded(np.concatenate(embeddings), np.array(signatures), without_face)
+            embedded, judged = self.model.embed_and_judge(np.array(crops), appearances)
+            embeddings.append(embedded)
+            qualities += [quality.value for quality in judged]
+        return Embedded(np.concatenate(embeddings), np.array(signatures), without_face, np.array(qualities))
 
 
 Protocol = Callable[[Evaluation], dict[str, Any]]
@@ -122,6 +138,7 @@ def evaluate(
 
     No photograph is dropped for being hard: among several faces the subject or else the most central one counts, and
     one without a face is used whole and counted in `without_face`. Copies of a photograph are counted once.
+    `too_poor` counts the faces that could not be enrolled, and `unanswered` the pairs that `verify` would leave open.
 
     Args:
         data: A folder with a subfolder for each person, or a source such as `lfw`. With `pairs`, it may be flat.
@@ -176,16 +193,21 @@ def _verification(job: Evaluation) -> dict[str, Any]:
     used, pairs = (
         read_pairs(file, names.tolist(), people.tolist()) if file else draw_pairs(people, job.seed)
     ).compact()
-    embeddings, signatures, without_face = job.embed([photos[index] for index in used])
+    embeddings, signatures, without_face, qualities = job.embed([photos[index] for index in used])
     if file:
         pairs = pairs.without_copies(signatures, names[used])
     elif not (distinct := counted_once(signatures, names[used])).all():
         embeddings = embeddings[distinct]
+        qualities = qualities[distinct]
         pairs = draw_pairs(people[used][distinct], job.seed)
     distances, metrics = score_pairs(job.model, embeddings, pairs)
     if job.false_accept_rate is not None:
         metrics |= operating_point(distances, pairs.same, job.false_accept_rate)
-    return {**metrics, "without_face": without_face}
+    if known := job.model.calibration:
+        metrics["unanswered"] = int(
+            undecided(distances, known.threshold, known.floor, *qualities[pairs.indices.T]).sum()
+        )
+    return {**metrics, "without_face": without_face, "too_poor": int(np.sum(qualities < LEAST_QUALITY))}
 
 
 @register_protocol("identification")
@@ -195,12 +217,12 @@ def _identification(job: Evaluation) -> dict[str, Any]:
     photos = job.source.photos
     people = np.array([photo.person for photo in photos])
     _choose_gallery(people, job.enrolled, job.seed)  # Refuse too large a gallery before the work is done.
-    embeddings, signatures, without_face = job.embed(photos)
+    embeddings, signatures, without_face, qualities = job.embed(photos)
     distinct = counted_once(signatures, [photo.name for photo in photos])
     gallery = _choose_gallery(people[distinct], job.enrolled, job.seed)
     rate = job.false_accept_rate or FALSE_ACCEPT_RATE
-    metrics = score_gallery(job.model, embeddings[distinct], people[distinct], gallery, rate)
-    return {**metrics, "without_face": without_face}
+    metrics = score_gallery(job.model, embeddings[distinct], people[distinct], gallery, rate, qualities[distinct])
+    return {**metrics, "without_face": without_face, "too_poor": int(np.sum(qualities < LEAST_QUALITY))}
 
 
 def _choose_gallery(people: np.ndarray, enrolled: int, seed: int) -> np.ndarray:

@@ -1,14 +1,18 @@
 """Thresholds: one for verifying, and stricter ones as a gallery grows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from facejax.errors import FacejaxError
+from facejax.recognition.flaws import Flaws
 from facejax.recognition.roc import Distances, Same, best_threshold
 
 FALSE_ACCEPT_RATE = 0.01  # The default share of strangers' faces that a gallery may name.
+LEAST_PEOPLE = 4
+ENOUGH_PEOPLE = 100  # Fewer can only tighten the thresholds that a model has.
+_CONFIDENCE = 0.8
 _SAFETY = 2  # Other people's faces are not the calibration's, so aim this far below the rate that was asked for.
 
 
@@ -20,6 +24,7 @@ class Calibration:
     # (log₁₀ of the share of different-person pairs that are this close, distance), rarest first.
     strangers: tuple[tuple[float, float], ...]
     floor: float = 0.0  # The least that the distance can be. A learned score may go below zero.
+    flaws: Flaws | None = field(default=None, repr=False)
 
     def distance_at(self, rate: float) -> float:
         """The distance within which two strangers fall with probability `rate`.
@@ -46,11 +51,37 @@ def check_rate(false_accept_rate: float) -> None:
 
 
 def calibration_from(distances: Distances, same: Same, people: int, floor: float) -> Calibration:
-    """Calibrate on pairs drawn from this many people."""
+    """Calibrate on pairs drawn from this many people. The fewer they are, the stricter the thresholds."""
+    check_people(people)
     # Pairs of photographs of the same two people are far from independent, so count pairs of people.
     rarest = min(-1.3, math.log10(10 / min(people * (people - 1) / 2, (~same).sum())))
     logs = np.r_[np.arange(rarest, -0.6, 0.5), -0.3]
-    quantiles = np.quantile(distances[~same], 10**logs)
-    return Calibration(
-        best_threshold(distances, same), tuple(zip(logs.tolist(), quantiles.tolist(), strict=True)), floor
-    )
+    measured = np.r_[best_threshold(distances, same), np.quantile(distances[~same], 10**logs)]
+    median = measured[-1]
+    shares = np.maximum(0, measured - floor) / max(median - floor, 1e-30)  # Of the way from the floor to the median.
+    threshold, *quantiles = np.minimum(measured, floor + (median - floor) * shares ** _spread_doubt(people)).tolist()
+    return Calibration(threshold, tuple(zip(logs.tolist(), quantiles, strict=True)), floor)
+
+
+def check_people(people: int) -> None:
+    """Refuse to calibrate on so few people that no threshold would be honest."""
+    if people < LEAST_PEOPLE:
+        raise FacejaxError(
+            f"thresholds cannot be set from {people} {'person' if people == 1 else 'people'}: it takes at least "
+            f"{LEAST_PEOPLE}, and with fewer than {ENOUGH_PEOPLE} they are made stricter"
+        )
+
+
+def stricter_of(known: Calibration, new: Calibration) -> Calibration:
+    """`new`, but nowhere looser than `known` if that one measured rarer events, and so had more people."""
+    if known.strangers[0][0] >= new.strangers[0][0]:
+        return new
+    strangers = tuple((log, min(distance, new.distance_at(10**log))) for log, distance in known.strangers)
+    return replace(known, threshold=min(known.threshold, new.threshold), strangers=strangers)
+
+
+def _spread_doubt(people: int) -> float:
+    """By what factor strangers' distances may spread wider than among so few: a standard deviation's upper limit."""
+    from scipy.special import chdtri  # It takes a while to import.
+
+    return math.sqrt((people - 1) / chdtri(people - 1, _CONFIDENCE))

@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
@@ -20,6 +20,7 @@ from jaxtyping import Array, Float, Int, Num
 from facejax.data.faceset import FaceSet
 from facejax.data.people import People
 from facejax.detection.align import Crop
+from facejax.detection.appearance import Quality, worst
 from facejax.detection.detectors import DetectorLike
 from facejax.detection.templates import crop_template
 from facejax.errors import FacejaxError
@@ -31,9 +32,11 @@ from facejax.ops.compiling import jit_inference
 from facejax.ops.distances import at_least_float32
 from facejax.process import refuse_if_forked
 from facejax.progress import track
-from facejax.recognition.calibration import Calibration, calibration_from
+from facejax.recognition.calibration import ENOUGH_PEOPLE, Calibration, calibration_from, check_people, stricter_of
+from facejax.recognition.flaws import measure_flaws
 
 _CALIBRATION_FACES = 6000
+_FLAW_PEOPLE = 1000
 _CALIBRATION_TILES = 6  # The table of all their distances is at most this many of the scorer's blocks across.
 
 
@@ -59,23 +62,39 @@ class Embedder:
         self, variables: dict[str, Any], faces: Num[Array | np.ndarray, "n height width 3"]
     ) -> Float[Array, "n d"]:
         """Embed crops with values from 0 to 255, or floats from 0 to 1. It is pure, for `jit`, `grad` and `pmap`."""
-        return _embed(self.network, self.scorer, self.mirror, self.zoom, variables, faces)
+        return _embed(self.network, self.scorer, self.mirror, self.zoom, variables, faces)[0]
 
     def embed_crops(self, faces: Num[np.ndarray, "n height width 3"] | FaceSet) -> Float[np.ndarray, "n d"]:
         """Embed any number of crops, in batches of two fixed sizes so that nothing is compiled twice."""
+        return self._embed_with_lengths(faces)[0]
+
+    def embed_and_judge(
+        self, crops: Num[np.ndarray, "n height width 3"], appearances: Sequence[Quality]
+    ) -> tuple[Float[np.ndarray, "n d"], list[Quality]]:
+        """The embeddings, and each face's quality: what its pixels show or what the model sees, whichever is worse."""
+        embeddings, lengths = self._embed_with_lengths(crops)
+        return embeddings, [*map(worst, appearances, self.judge(embeddings, lengths))]
+
+    def judge(self, embeddings: Float[np.ndarray, "n d"], lengths: np.ndarray | None = None) -> list[Quality]:
+        """Each face's quality as the model sees it. One that was calibrated on few people sees no flaw."""
+        flaws = self.calibration and self.calibration.flaws
+        return flaws.judge(embeddings, lengths) if flaws else [Quality(1.0)] * len(embeddings)
+
+    def _embed_with_lengths(self, faces: np.ndarray | FaceSet) -> tuple[np.ndarray, np.ndarray]:
         refuse_if_forked()
         pixels = faces.pixels if isinstance(faces, FaceSet) else _as_crops(faces).__getitem__
         if pixels(slice(0, 1)).shape[1:] != (self.crop.height, self.crop.width, 3):
             raise FacejaxError(f"this model takes crops of n × {self.crop.height} × {self.crop.width} × 3")
         if not len(faces):
-            return np.empty((0, self.size), np.float32)
+            return np.empty((0, self.size), np.float32), np.empty(0, np.float32)
         size = 2 if len(faces) <= 2 else self.batch
         starts: Iterable[int] = range(0, len(faces), size)
         if isinstance(faces, FaceSet):
             starts = track(starts, "Embedding", -(-len(faces) // size))
         embed = partial(_embed_batch, self.network, self.scorer, self.mirror, self.zoom, self.variables)
         parts = [embed(_padded(pixels(slice(start, start + size)), size)) for start in starts]
-        return np.concatenate(parts)[: len(faces)]
+        embeddings, lengths = (np.concatenate(column)[: len(faces)] for column in zip(*parts, strict=True))
+        return embeddings, lengths
 
     def distances(self, a: Float[np.ndarray, "n d"], b: Float[np.ndarray, "n d"]) -> Float[np.ndarray, " n"]:
         """Row by row."""
@@ -114,7 +133,12 @@ class Embedder:
         return np.asarray(_score(self.scorer, "project", self.variables["scorer"], features))
 
     def calibrated(self, faces: FaceSet, embeddings: Float[np.ndarray, "n d"] | None = None) -> "Embedder":
-        """The same model with thresholds from these people, who must be new to it."""
+        """The same model with thresholds from these people, who must be new to it.
+
+        With 100 people or more it also learns its poor faces. Fewer can only tighten thresholds that it has.
+        """
+        check_people(faces.count_people())
+        one_of_each = faces[faces.found & (People(faces.labels()).ranks() == 0)][:_FLAW_PEOPLE]
         affordable = _CALIBRATION_TILES * math.isqrt(self.scorer.block)  # Fewer for a scorer that is slow.
         chosen = _few_of_each(faces.labels(), limit=min(_CALIBRATION_FACES, affordable))
         faces = faces[chosen]
@@ -123,9 +147,13 @@ class Embedder:
         distinct = np.triu(np.ones((len(labels), len(labels)), bool), 1)
         table = self.pairwise(embeddings, embeddings)
         same = (labels[:, None] == labels)[distinct]
-        return replace(
-            self, calibration=calibration_from(table[distinct], same, faces.count_people(), float(table.min())), name=""
-        )
+        calibration = calibration_from(table[distinct], same, faces.count_people(), float(table.min()))
+        if len(one_of_each) >= ENOUGH_PEOPLE:
+            flaws = measure_flaws(self._embed_with_lengths, one_of_each.pixels(), self.crop)
+            calibration = replace(calibration, flaws=flaws)
+        elif self.calibration:
+            calibration = replace(stricter_of(self.calibration, calibration), flaws=self.calibration.flaws)
+        return replace(self, calibration=calibration, name="")
 
     @property
     def thresholds(self) -> Calibration:
@@ -229,21 +257,21 @@ def _from_0_to_255(faces: Array) -> Array:
 @jax.jit(static_argnums=(0, 1, 2, 3))
 def _embed(
     network: nn.Module, scorer: Scorer, mirror: bool, zoom: float, variables: dict[str, Any], faces: Array
-) -> Array:
+) -> tuple[Array, Array]:
     return embed_pixels(network, scorer, mirror, zoom, variables, _from_0_to_255(faces))
 
 
 def embed_pixels(
     network: nn.Module, scorer: Scorer, mirror: bool, zoom: float, variables: dict[str, Any], faces: Array
-) -> Array:
-    """What an `Embedder` with these parts makes of crops with float values from 0 to 255."""
+) -> tuple[Float[Array, "n d"], Float[Array, " n"]]:
+    """What an `Embedder` with these parts makes of crops from 0 to 255, and the lengths of their features."""
     with jax.default_matmul_precision("highest"):  # The same face must embed alike on every device.
         views = jnp.concatenate([_magnified(faces, zoom), faces[:, :, ::-1]]) if mirror else faces
         features = run_network(network, variables["network"], views)
     features = at_least_float32(features)
     if mirror:
         features = (features[: len(faces)] + features[len(faces) :]) / 2
-    return jnp.asarray(scorer.apply(variables["scorer"], features, method="project"))
+    return jnp.asarray(scorer.apply(variables["scorer"], features, method="project")), jnp.linalg.norm(features, axis=1)
 
 
 # JAX takes options only at the outermost `jit`, and `apply` may be inside a user's.

@@ -21,6 +21,7 @@ class Row(NamedTuple):
     path: str
     face: Face
     embedding: Float[np.ndarray, " d"]
+    quality: float
 
 
 def write_embeddings(path: Path, model: Embedder, rows: Sequence[Row]) -> None:
@@ -35,6 +36,7 @@ def write_embeddings(path: Path, model: Embedder, rows: Sequence[Row]) -> None:
             boxes=np.reshape([row.face.box for row in rows], (-1, 4)),
             landmarks=np.reshape([row.face.landmarks for row in rows], (-1, 5, 2)),
             scores=np.array([row.face.score for row in rows], float),
+            qualities=np.array([row.quality for row in rows], float),
         )
 
 

@@ -1,6 +1,5 @@
 """Writing a model for onnxruntime."""
 
-import dataclasses
 import json
 import os
 from pathlib import Path
@@ -14,6 +13,7 @@ from facejax.io.atomic import staged
 from facejax.models.registry import identifying_description
 from facejax.models.scorers import Cosine, Euclidean
 from facejax.progress import note
+from facejax.recognition.descriptions import describe_calibration
 from facejax.recognition.embedder import describe_crop, embed_pixels
 from facejax.recognition.importing import METADATA_FORMAT, METADATA_KEY
 from facejax.recognition.store import ModelLike, load_model
@@ -42,7 +42,8 @@ def export_model(model: ModelLike, file: str | os.PathLike[str]) -> None:
 
     def embed(face: Array) -> Array:
         parts = exported.network, exported.scorer, exported.mirror, exported.zoom
-        return embed_pixels(*parts, exported.variables, face[None])[0]
+        embeddings, _ = embed_pixels(*parts, exported.variables, face[None])
+        return embeddings[0]
 
     onnx_model = to_onnx(embed, exported.crop.height, exported.crop.width)
     description = {
@@ -50,7 +51,7 @@ def export_model(model: ModelLike, file: str | os.PathLike[str]) -> None:
         "input": {"layout": "NCHW", "channels": "RGB", "mean": 0, "std": 1},
         "crop": describe_crop(exported.crop),
         "distance": _DISTANCES[type(exported.scorer)],
-        "calibration": exported.calibration and dataclasses.asdict(exported.calibration),
+        "calibration": describe_calibration(exported.calibration),
     }
     helper.set_model_props(onnx_model, {METADATA_KEY: json.dumps(description)})
     with staged(path, private=True) as draft:  # Weights can give away the faces that they were trained on.

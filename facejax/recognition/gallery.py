@@ -22,20 +22,12 @@ from facejax.io.images import ImageLike, Images, describe, is_one_image, path_of
 from facejax.progress import track
 from facejax.recognition.calibration import FALSE_ACCEPT_RATE
 from facejax.recognition.embedder import Embedder
-from facejax.recognition.gallery_file import Entry, GalleryFile, Header, clean_name
+from facejax.recognition.gallery_file import Entry, Faces, GalleryFile, Header, clean_name
+from facejax.recognition.naming import Match, each_name_once, name_faces
 from facejax.recognition.photos import EmbeddedPhoto, embed_photos, with_face
 from facejax.recognition.pretrained import refuse_the_others
-from facejax.recognition.search import nearest
+from facejax.recognition.quality import LEAST_QUALITY
 from facejax.recognition.store import ModelLike, load_model
-
-
-@dataclass(frozen=True)
-class Match:
-    """Who a face is."""
-
-    name: str | None  # None for a stranger.
-    distance: float | None  # To the nearest stored face; None if there is none.
-    box: tuple[float, ...] | None = None
 
 
 @dataclass
@@ -63,7 +55,7 @@ class Gallery:
         self._file = GalleryFile(Path(path))
         self._given = model
         self._detector = detector
-        self._loaded: tuple[Header | None, list[str], np.ndarray] = (None, [], np.empty((0, 0)))
+        self._loaded: tuple[Header | None, Faces] | None = None
 
     @cached_property
     def model(self) -> Embedder:
@@ -82,17 +74,21 @@ class Gallery:
     ) -> Enrolment:
         """Add each photograph's subject under `name` or, without one, under the name of the folder's subfolder.
 
-        Every usable photograph is stored. Then any others raise `PhotoError` or, unless `strict`, are listed.
+        Every usable photograph is stored. Then any others raise `PhotoError` or, unless `strict`, are listed. A face
+        so poor that strangers would match it is not usable.
         """
         named = [(image, name) for image in as_list(images)] if name is not None else _named_by_folder(images)
         names = [clean_name(name) for _, name in named]
         report = Enrolment()
         photos = embed_photos((image for image, _ in named), self.model, aligned=aligned)
-        results = zip(names, track(map(with_face, photos), "Enrolling", len(named)), strict=True)
+        results = zip(names, track(map(_fit_to_enrol, photos), "Enrolling", len(named)), strict=True)
         while chunk := list(islice(results, 128)):
             report.problems += [result for _, result in chunk if isinstance(result, PhotoError)]
             usable = [(name, photo) for name, photo in chunk if isinstance(photo, EmbeddedPhoto)]
-            entries = [Entry(name, photo.digest, photo.path, photo.embeddings[0]) for name, photo in usable]
+            entries = [
+                Entry(name, photo.digest, photo.path, photo.embeddings[0], photo.qualities[0].value)
+                for name, photo in usable
+            ]
             for (name, photo), owner in zip(usable, self._add(entries), strict=True):
                 if owner and person_key(owner) != person_key(name):
                     report.problems.append(PhotoError(f"{photo.name}: already enrolled as {owner}"))
@@ -130,28 +126,25 @@ class Gallery:
         self.model.thresholds.gallery_threshold(1, false_accept_rate)  # And a wrong rate, or a model without any.
         results = map(with_face, embed_photos(each_image(images), self.model, aligned=aligned, everyone=True))
         while chunk := list(islice(results, 128)):
-            vectors = [photo.embeddings for photo in chunk if isinstance(photo, EmbeddedPhoto)]
-            matches = iter(self._search(np.concatenate(vectors), false_accept_rate) if vectors else ())
-            for photo in chunk:
-                if isinstance(photo, PhotoError):
-                    yield photo
-                else:
-                    yield [replace(next(matches), box=tuple(face.box.tolist())) for face in photo.faces]
+            photos = [photo for photo in chunk if isinstance(photo, EmbeddedPhoto)]
+            named = self._name_faces_of(photos, false_accept_rate)
+            yield from (photo if isinstance(photo, PhotoError) else next(named) for photo in chunk)
+
+    def _name_faces_of(self, photos: list[EmbeddedPhoto], rate: float) -> Iterator[list[Match]]:
+        """All their faces are searched for at once."""
+        stored = self._faces()
+        probes = np.concatenate([photo.embeddings for photo in photos])
+        qualities = [quality for photo in photos for quality in photo.qualities]
+        matches = iter(name_faces(self.model, stored, probes, qualities, rate))
+        for photo in photos:
+            found = [replace(next(matches), box=tuple(face.box.tolist())) for face in photo.faces]
+            yield each_name_once(self.model, found, photo.embeddings, len(stored.names), rate)
 
     def search(self, embeddings: Float[np.ndarray, "n d"], false_accept_rate: float = FALSE_ACCEPT_RATE) -> list[Match]:
         """Name embeddings. The threshold tightens with the gallery's size, so that the rate holds for each stranger."""
         self._file.filled_header()  # Refuse a missing gallery before any model is loaded.
-        return self._search(self._checked(embeddings), false_accept_rate)
-
-    def _search(self, probes: np.ndarray, false_accept_rate: float) -> list[Match]:
-        names, vectors = self._faces()
-        threshold = self.model.thresholds.gallery_threshold(len(names), false_accept_rate)
-        if not names:
-            return [Match(None, None)] * len(probes)
-        rows, distances = nearest(self.model, probes, vectors)
-        return [
-            Match(names[row] if d <= threshold else None, d) for row, d in zip(rows, distances.tolist(), strict=True)
-        ]
+        probes = self._checked(embeddings)
+        return name_faces(self.model, self._faces(), probes, self.model.judge(probes), false_accept_rate)
 
     def people(self) -> dict[str, int]:
         """Each name, and how many photographs it has."""
@@ -159,19 +152,20 @@ class Gallery:
 
     def forget(self, name: str) -> int:
         """Erase a person from the file, and return how many photographs that was."""
-        self._loaded = (None, [], np.empty((0, 0)))
+        self._loaded = None
         return self._file.remove(name)
 
     def _add(self, entries: list[Entry], all_or_none: bool = False) -> list[str | None]:
         return self._file.add(entries, self.model.name, self.model.fingerprint, all_or_none) if entries else []
 
-    def _faces(self) -> tuple[list[str], np.ndarray]:
+    def _faces(self) -> Faces:
         """The stored faces, read again only when someone has changed them."""
         header = self._file.filled_header()
         self._file.check_model(header, self.model.name, self.model.fingerprint)
-        if header != self._loaded[0]:
-            self._loaded = (header, *self._file.load())
-        return self._loaded[1:]
+        loaded = self._loaded
+        if not loaded or header != loaded[0]:
+            loaded = self._loaded = (header, self._file.load())
+        return loaded[1]
 
     def _checked(self, embeddings: np.ndarray) -> np.ndarray:
         rows = np.asarray(embeddings, np.float32)
@@ -181,6 +175,13 @@ class Gallery:
             raise FacejaxError("this model's embeddings have length 1, and these do not")
         refuse_the_others(self.model, rows)
         return rows
+
+
+def _fit_to_enrol(result: EmbeddedPhoto | PhotoError) -> EmbeddedPhoto | PhotoError:
+    photo = with_face(result)
+    if isinstance(photo, EmbeddedPhoto) and photo.qualities[0].value < LEAST_QUALITY:
+        return PhotoError(f"{photo.name}: the face is {photo.qualities[0].flaw}, so strangers would match it")
+    return photo
 
 
 def _named_by_folder(folders: Images) -> list[tuple[ImageLike, str]]:

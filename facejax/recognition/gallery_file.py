@@ -16,17 +16,18 @@ from facejax.data.photos import one_spelling, person_key
 from facejax.errors import FacejaxError
 from facejax.progress import note
 
-FORMAT = 1
+FORMAT = 2
 _APPLICATION = int.from_bytes(b"fjax")
 _PATIENCE = 600  # Seconds to wait for another process.
 _SCHEMA = (
     "CREATE TABLE model (name TEXT NOT NULL, fingerprint TEXT NOT NULL, revision INTEGER)",
     "CREATE TABLE faces (id INTEGER PRIMARY KEY, name TEXT NOT NULL, digest BLOB NOT NULL UNIQUE, path BLOB, "
-    "vector BLOB NOT NULL)",
+    "vector BLOB NOT NULL, quality REAL)",
     "CREATE INDEX faces_by_name ON faces (name, path)",
     f"PRAGMA application_id = {_APPLICATION}",
     f"PRAGMA user_version = {FORMAT}",
 )
+_FROM_FORMAT_1 = ("ALTER TABLE faces ADD COLUMN quality REAL", "PRAGMA user_version = 2")
 
 
 class Entry(NamedTuple):
@@ -36,6 +37,15 @@ class Entry(NamedTuple):
     digest: bytes
     path: Path | None
     vector: np.ndarray
+    quality: float | None = None  # None if its photograph was not judged.
+
+
+class Faces(NamedTuple):
+    """What a search needs of the stored faces."""
+
+    names: list[str]
+    vectors: np.ndarray
+    qualities: np.ndarray  # NaN where the photograph was not judged.
 
 
 class Header(NamedTuple):
@@ -71,7 +81,7 @@ class GalleryFile:
             ).fetchone()
             if tables and application != _APPLICATION:
                 raise FacejaxError(f"{self.path}: not a facejax gallery")
-            if tables and version != FORMAT:
+            if tables and version not in (1, FORMAT):
                 raise FacejaxError(
                     f"{self.path}: format {version}, but this facejax reads format {FORMAT}; upgrade facejax"
                 )
@@ -79,6 +89,9 @@ class GalleryFile:
                 raise _EmptyFileError(f"{self.path}: the file is empty; it was cut short, or nobody was ever enrolled")
             if not tables:  # A new file, or one whose first enrolment was killed.
                 for statement in _SCHEMA:
+                    database.execute(statement)
+            elif version == 1 and mode == "create":  # Only adding faces needs the newer format.
+                for statement in _FROM_FORMAT_1:
                     database.execute(statement)
             yield database
             if mode != "read":
@@ -157,9 +170,10 @@ class GalleryFile:
                     replaced = "DELETE FROM faces WHERE path = ? AND digest != ? AND person_key(name) = ?"
                     database.execute(replaced, (path, entry.digest, person_key(entry.name)))
                 database.execute(
-                    "INSERT INTO faces (name, digest, path, vector) VALUES (?, ?, ?, ?) "
-                    "ON CONFLICT (digest) DO UPDATE SET path = coalesce(excluded.path, path)",
-                    (entry.name, entry.digest, path, entry.vector.astype("<f4").tobytes()),
+                    "INSERT INTO faces (name, digest, path, vector, quality) VALUES (?, ?, ?, ?, ?) "
+                    "ON CONFLICT (digest) DO UPDATE "
+                    "SET path = coalesce(excluded.path, path), quality = coalesce(excluded.quality, quality)",
+                    (entry.name, entry.digest, path, entry.vector.astype("<f4").tobytes(), entry.quality),
                 )
         return owners
 
@@ -189,20 +203,25 @@ class GalleryFile:
             for name, digest, path, vector in rows
         ]
 
-    def load(self) -> tuple[list[str], np.ndarray]:
-        """Every face's name, and the vectors as rows."""
+    def load(self) -> Faces:
+        """Every face, with the vectors as rows."""
         with self._open() as database:
             names: list[str] = []
             (count,) = database.execute("SELECT count(*) FROM faces").fetchone()
             vectors = np.empty((0, 0), "<f4")
-            rows = database.execute("SELECT name, vector FROM faces ORDER BY id")
+            qualities = np.empty(count, np.float32)
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            rows = database.execute(
+                f"SELECT name, vector, {'quality' if version > 1 else 'NULL'} FROM faces ORDER BY id"
+            )
             while block := rows.fetchmany(512):
                 values = np.frombuffer(b"".join([row[1] for row in block]), "<f4").reshape(len(block), -1)
                 if not names:
                     vectors = np.empty((count, values.shape[1]), "<f4")
                 vectors[len(names) : len(names) + len(block)] = values
+                qualities[len(names) : len(names) + len(block)] = [row[2] for row in block]
                 names += [row[0] for row in block]
-        return one_spelling(names), vectors
+        return Faces(one_spelling(names), vectors, qualities)
 
 
 def clean_name(name: str) -> str:

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 from jaxtyping import Float
 
+from facejax.detection.appearance import Quality
 from facejax.detection.detectors import DetectorLike
 from facejax.detection.face import Face
 from facejax.detection.stream import Aligned, AlignedPhoto, align_photos
@@ -16,35 +17,41 @@ from facejax.errors import FacejaxError, PhotoError
 from facejax.io.folders import each_image
 from facejax.io.images import ImageLike, Images, Pixels, is_one_image, path_of
 from facejax.recognition.embedder import Embedder
+from facejax.recognition.quality import matches, undecided
 from facejax.recognition.store import ModelLike, load_model
 
 
 @dataclass(frozen=True, eq=False)
 class EmbeddedPhoto(AlignedPhoto):
-    """What one photograph shows, with an embedding for each of its `faces`."""
+    """What one photograph shows, with an embedding and a quality for each of its `faces`."""
 
     embeddings: Float[np.ndarray, "faces d"]
+    qualities: list[Quality]
 
 
 @dataclass(frozen=True, eq=False)
 class EmbeddedFace(Face):
-    """A face with its `box`, `landmarks` and `score`, its aligned `crop`, and its `embedding`."""
+    """A face with its `box`, `landmarks` and `score`, its aligned `crop`, its `embedding` and its `quality`."""
 
     crop: Pixels = field(repr=False)
     embedding: Float[np.ndarray, " d"] = field(repr=False)
+    quality: float  # From 0, for a face that shows nobody, to 1 for a good one.
+    flaw: str | None  # Below 1, the chief reason, such as "blurred".
 
 
 @dataclass(frozen=True)
 class Verdict:
     """True if the two photographs show one person. `faces` counts the faces found in each."""
 
-    same: bool
+    same: bool | None  # None if the faces are too poor to tell.
     distance: float
-    threshold: float
+    threshold: float  # For two good faces.
     faces: tuple[int, int]
+    qualities: tuple[float, float]
+    reason: str | None = None  # Why it cannot tell.
 
     def __bool__(self) -> bool:
-        return self.same
+        return bool(self.same)
 
 
 def faces(
@@ -60,8 +67,11 @@ def faces(
     (photo,) = embed_photos([image], load_model(model, detector=detector), aligned=aligned, everyone=True)
     if isinstance(photo, PhotoError):
         raise photo
-    found = zip(photo.faces, photo.crops, photo.embeddings, strict=True)
-    return [EmbeddedFace(face.box, face.landmarks, face.score, crop, embedding) for face, crop, embedding in found]
+    found = zip(photo.faces, photo.crops, photo.embeddings, photo.qualities, strict=True)
+    return [
+        EmbeddedFace(face.box, face.landmarks, face.score, crop, embedding, *quality)
+        for face, crop, embedding, quality in found
+    ]
 
 
 def embed(
@@ -95,6 +105,8 @@ def verify(
 ) -> Verdict:
     """Say whether two photographs show one person, by comparing their subjects.
 
+    Where their quality leaves that open, the verdict is false, its `same` is None, and it has a `reason`.
+
     Args:
         first, second: The images.
         model, detector: What `load_model` takes.
@@ -110,7 +122,13 @@ def verify(
     threshold = embedder.threshold if threshold is None else threshold
     a, b = map(checked, embed_photos([first, second], embedder, aligned=aligned))
     distance = float(embedder.distances(a.embeddings, b.embeddings)[0])
-    return Verdict(distance <= threshold, distance, threshold, (a.count, b.count))
+    qualities = a.qualities[0].value, b.qualities[0].value
+    floor = embedder.calibration.floor if embedder.calibration else 0.0
+    if undecided(distance, threshold, floor, *qualities):
+        reason = "; ".join(f"{one.name}: the face is {flaw}" for one in (a, b) if (flaw := one.qualities[0].flaw))
+        return Verdict(None, distance, threshold, (a.count, b.count), qualities, reason)
+    same = bool(matches(distance, threshold, floor, *qualities))
+    return Verdict(same, distance, threshold, (a.count, b.count), qualities)
 
 
 def checked(result: EmbeddedPhoto | PhotoError) -> EmbeddedPhoto:
@@ -136,17 +154,25 @@ def embed_photos(
     *,
     aligned: Aligned = False,
     everyone: bool = False,
+    check_crops: bool = True,
 ) -> Iterator[EmbeddedPhoto | PhotoError]:
     """Embed each photograph's subject, or `everyone` in it. Results come in order, and a bad file stops nothing."""
+    choose = None if everyone else subject
     results = align_photos(
-        images, model.crop, aligned=aligned, detector=model.detector, choose=None if everyone else subject
+        images, model.crop, aligned=aligned, detector=model.detector, choose=choose, check_crops=check_crops
     )
+    no_crops = np.empty((0, model.crop.height, model.crop.width, 3), np.uint8)
     while chunk := list(islice(results, max(32, model.batch))):
-        crops = [result.crops for result in chunk if isinstance(result, AlignedPhoto)]
-        embeddings = model.embed_crops(np.concatenate(crops)) if crops else np.empty((0, 0))
+        photos = [result for result in chunk if isinstance(result, AlignedPhoto)]
+        embeddings, qualities = model.embed_and_judge(
+            np.concatenate([no_crops, *(photo.crops for photo in photos)]),
+            [quality for photo in photos for quality in photo.appearances],
+        )
+        start = 0
         for result in chunk:
             if isinstance(result, PhotoError):
                 yield result
             else:
-                own, embeddings = np.split(embeddings, [len(result.faces)])
-                yield EmbeddedPhoto(**vars(result), embeddings=own)
+                own = slice(start, start + len(result.faces))
+                start = own.stop
+                yield EmbeddedPhoto(**vars(result), embeddings=embeddings[own], qualities=qualities[own])

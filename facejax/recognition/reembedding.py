@@ -59,7 +59,7 @@ def reembed(
                 elif photo.digest != old.digest:  # It may show somebody else now.
                     report.left_behind.append((old.name, f"{photo.name}: it has changed since it was enrolled"))
                 else:
-                    entries.append(Entry(old.name, old.digest, old.path, photo.embeddings[0]))
+                    entries.append(Entry(old.name, old.digest, old.path, photo.embeddings[0], photo.qualities[0].value))
             GalleryFile(draft).add(entries, embedder.name, embedder.fingerprint)
             report.moved += len(entries)
         if not report.moved:

@@ -15,7 +15,7 @@ from facejax.io import checkpoints
 from facejax.models.calling import init_network
 from facejax.models.registry import from_description, stored_description
 from facejax.process import refuse_if_forked
-from facejax.recognition.descriptions import calibration_described_by, crop_from
+from facejax.recognition.descriptions import calibration_described_by, crop_from, describe_calibration
 from facejax.recognition.embedder import Embedder, describe_crop
 from facejax.recognition.pretrained import dlib, sface
 
@@ -101,7 +101,7 @@ def save_model(model: Embedder, folder: str | os.PathLike[str], *, overwrite: bo
         "crop": describe_crop(model.crop),
         "mirror": model.mirror,
         "zoom": model.zoom,
-        "calibration": model.calibration and dataclasses.asdict(model.calibration),
+        "calibration": describe_calibration(model.calibration),
         "batch": model.batch,
     }
     if isinstance(model.detector, str) and model.detector != "yunet":

@@ -1,0 +1,72 @@
+"""A face's quality as far as its pixels show it, whatever the model."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+from facejax.detection.align import mean_face, similarity, warp
+from facejax.io.images import Pixels
+
+_EYE_DISTANCE = 20  # In the patch that is measured, which reaches from the eyebrows to below the mouth.
+_PATCH = (35, 32)
+_IN_PATCH = mean_face(_EYE_DISTANCE, (15.5, 8))
+_BELOW_EYES = 15  # A row of the patch.
+_TINY = 10  # Pixels between the eyes in the photograph.
+
+# Each measure's values, and the qualities that they give. They are set on LFW View 1's training people.
+_BY_SHARPNESS = ((0.2, 0.3, 0.55), (0.4, 0.55, 1))
+_BY_CONTRAST = ((1, 3, 12), (0, 0.55, 1))
+_BY_HIDDEN_EYES = ((0.1, 0.3, 0.6, 1), (1, 0.62, 0.5, 0.3))
+_BY_HIDDEN_MOUTH = ((0.15, 0.6), (1, 0.72))
+
+
+class Quality(NamedTuple):
+    """How far a match of this face can be trusted: 1 for a good face, and 0 for one that shows nobody."""
+
+    value: float
+    flaw: str | None = None  # Below 1, the chief reason. It completes "the face is ...".
+
+
+def appearance(image: Pixels, landmarks: Float[np.ndarray, "5 2"]) -> Quality:
+    """Judge the sharpness and contrast of the face with these landmarks, and whether a part is hidden."""
+    matrix = similarity(landmarks, _IN_PATCH)
+    patch = cv2.cvtColor(warp(image, matrix, *_PATCH), cv2.COLOR_RGB2GRAY).astype(np.float32)
+    contrast = float(patch.std())
+    by_contrast = Quality(_graded(contrast, _BY_CONTRAST), "too dark" if patch.mean() < 50 else "blank or faded")
+    if not by_contrast.value:
+        return by_contrast
+
+    tiny = _EYE_DISTANCE / np.hypot(*matrix[0, :2]) < _TINY
+    flat = _flat(patch, contrast)
+    eyes = _graded(flat[:_BELOW_EYES].mean(), _BY_HIDDEN_EYES)
+    mouth = _graded(flat[_BELOW_EYES:].mean(), _BY_HIDDEN_MOUTH)
+    cover = "overexposed" if np.mean(patch > 250) > flat.mean() / 2 else "partly hidden"
+    return worst(
+        by_contrast,
+        Quality(_graded(_sharpness(patch), _BY_SHARPNESS), "too small" if tiny else "blurred"),
+        Quality(max(0.0, eyes + mouth - 1), by_contrast.flaw if by_contrast.value < 1 else cover),
+    )
+
+
+def worst(*qualities: Quality) -> Quality:
+    """The lowest of several judgements of one face."""
+    lowest = min(qualities, key=lambda quality: quality.value)
+    return lowest if lowest.value < 1 else Quality(1.0)
+
+
+def _sharpness(patch: Float[np.ndarray, "h w"]) -> float:
+    """Fine detail against coarse detail, so that the light does not count."""
+    slightly, more, most = (cv2.GaussianBlur(patch, (0, 0), sigma) for sigma in (1, 2, 4))
+    return float((patch - slightly).std() / ((more - most).std() + 0.3))
+
+
+def _flat(patch: Float[np.ndarray, "h w"], contrast: float) -> np.ndarray:
+    """The pixels whose neighbours are all as bright as they are. Skin hardly has any."""
+    local_range = cv2.morphologyEx(patch, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    return local_range <= max(1, 0.04 * contrast)
+
+
+def _graded(measure: float, scale: tuple[tuple[float, ...], tuple[float, ...]]) -> float:
+    return float(np.interp(measure, *scale))
