@@ -9,17 +9,18 @@ from jaxtyping import Float
 from facejax.detection.align import mean_face, similarity, warp
 from facejax.io.images import Pixels
 
-_EYE_DISTANCE = 20  # In the patch that is measured, which reaches from the eyebrows to below the mouth.
-_PATCH = (35, 32)
-_IN_PATCH = mean_face(_EYE_DISTANCE, (15.5, 8))
-_BELOW_EYES = 15  # A row of the patch.
+_EYE_DISTANCE = 40  # In the patch that is measured, which reaches from the eyebrows to below the mouth.
+_PATCH = (70, 64)
+_IN_PATCH = mean_face(_EYE_DISTANCE, (31.5, 16.5))
+_BELOW_EYES = 15  # A row of the patch at half that size.
 _TINY = 10  # Pixels between the eyes in the photograph.
 
 # Each measure's values, and the qualities that they give. They are set on LFW View 1's training people.
 _BY_SHARPNESS = ((0.2, 0.3, 0.55), (0.4, 0.55, 1))
+_BY_GRAIN = ((0.4, 1, 3), (1, 0.6, 0.3))
 _BY_CONTRAST = ((1, 3, 12), (0, 0.55, 1))
-_BY_HIDDEN_EYES = ((0.1, 0.3, 0.6, 1), (1, 0.62, 0.5, 0.3))
-_BY_HIDDEN_MOUTH = ((0.15, 0.6), (1, 0.72))
+_BY_HIDDEN_EYES = ((0.03, 0.1, 0.3, 0.6, 1), (1, 0.8, 0.62, 0.5, 0.3))
+_BY_HIDDEN_MOUTH = ((0.04, 0.12, 0.6), (1, 0.8, 0.7))
 
 
 class Quality(NamedTuple):
@@ -30,9 +31,10 @@ class Quality(NamedTuple):
 
 
 def appearance(image: Pixels, landmarks: Float[np.ndarray, "5 2"]) -> Quality:
-    """Judge the sharpness and contrast of the face with these landmarks, and whether a part is hidden."""
+    """Judge the sharpness, grain and contrast of the face with these landmarks, and whether a part is hidden."""
     matrix = similarity(landmarks, _IN_PATCH)
-    patch = cv2.cvtColor(warp(image, matrix, *_PATCH), cv2.COLOR_RGB2GRAY).astype(np.float32)
+    fine = cv2.cvtColor(warp(image, matrix, *_PATCH), cv2.COLOR_RGB2GRAY)
+    patch = cv2.resize(fine, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA).astype(np.float32)
     contrast = float(patch.std())
     by_contrast = Quality(_graded(contrast, _BY_CONTRAST), "too dark" if patch.mean() < 50 else "blank or faded")
     if not by_contrast.value:
@@ -46,6 +48,7 @@ def appearance(image: Pixels, landmarks: Float[np.ndarray, "5 2"]) -> Quality:
     return worst(
         by_contrast,
         Quality(_graded(_sharpness(patch), _BY_SHARPNESS), "too small" if tiny else "blurred"),
+        Quality(_graded(_grain(fine) / contrast, _BY_GRAIN), by_contrast.flaw if by_contrast.value < 1 else "noisy"),
         Quality(max(0.0, eyes + mouth - 1), by_contrast.flaw if by_contrast.value < 1 else cover),
     )
 
@@ -60,6 +63,11 @@ def _sharpness(patch: Float[np.ndarray, "h w"]) -> float:
     """Fine detail against coarse detail, so that the light does not count."""
     slightly, more, most = (cv2.GaussianBlur(patch, (0, 0), sigma) for sigma in (1, 2, 4))
     return float((patch - slightly).std() / ((more - most).std() + 0.3))
+
+
+def _grain(patch: np.ndarray) -> float:
+    """How far a typical pixel stands out from its neighbours."""
+    return float(np.median(np.abs(cv2.Laplacian(patch, cv2.CV_32F))))
 
 
 def _flat(patch: Float[np.ndarray, "h w"], contrast: float) -> np.ndarray:

@@ -25,7 +25,7 @@ from facejax.evaluation.metrics import identification_metrics, operating_point, 
 from facejax.progress import track
 from facejax.recognition.calibration import FALSE_ACCEPT_RATE, check_rate
 from facejax.recognition.embedder import Embedder
-from facejax.recognition.quality import LEAST_QUALITY, matches, undecided
+from facejax.recognition.quality import LEAST_QUALITY
 from facejax.recognition.search import nearest, nearest_people
 from facejax.recognition.store import ModelLike, load_model
 from facejax.registry import Registry
@@ -71,7 +71,7 @@ def score_gallery(
     threshold = model.thresholds.gallery_threshold(enrolled.sum(), false_accept_rate) if model.calibration else None
     if threshold is not None and qualities is not None:
         rows, _ = nearest(model, embeddings[~enrolled], embeddings[enrolled])
-        named = matches(distances, threshold, model.thresholds.floor, qualities[~enrolled], qualities[enrolled][rows])
+        named = model.thresholds.rule(threshold).matches(distances, qualities[~enrolled], qualities[enrolled][rows])
         distances = np.where(named | (distances > threshold), distances, np.inf)
     return {**identification_metrics(ranked, distances, truth, threshold), "enrolled": int(enrolled.sum())}
 
@@ -203,10 +203,8 @@ def _verification(job: Evaluation) -> dict[str, Any]:
     distances, metrics = score_pairs(job.model, embeddings, pairs)
     if job.false_accept_rate is not None:
         metrics |= operating_point(distances, pairs.same, job.false_accept_rate)
-    if known := job.model.calibration:
-        metrics["unanswered"] = int(
-            undecided(distances, known.threshold, known.floor, *qualities[pairs.indices.T]).sum()
-        )
+    if job.model.calibration:
+        metrics["unanswered"] = int(job.model.thresholds.rule().undecided(distances, *qualities[pairs.indices.T]).sum())
     return {**metrics, "without_face": without_face, "too_poor": int(np.sum(qualities < LEAST_QUALITY))}
 
 

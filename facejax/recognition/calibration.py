@@ -7,6 +7,7 @@ import numpy as np
 
 from facejax.errors import FacejaxError
 from facejax.recognition.flaws import Flaws
+from facejax.recognition.quality import FRAGILITY, Rule
 from facejax.recognition.roc import Distances, Same, best_threshold
 
 FALSE_ACCEPT_RATE = 0.01  # The default share of strangers' faces that a gallery may name.
@@ -25,6 +26,11 @@ class Calibration:
     strangers: tuple[tuple[float, float], ...]
     floor: float = 0.0  # The least that the distance can be. A learned score may go below zero.
     flaws: Flaws | None = field(default=None, repr=False)
+    fragility: float = FRAGILITY  # See `Rule`.
+
+    def rule(self, threshold: float | None = None) -> Rule:
+        """How this threshold, or else the one for a pair, depends on the faces' qualities."""
+        return Rule(self.threshold if threshold is None else threshold, self.floor, self.fragility)
 
     def distance_at(self, rate: float) -> float:
         """The distance within which two strangers fall with probability `rate`.

@@ -6,6 +6,7 @@ from typing import Any
 from facejax.detection.align import Crop
 from facejax.recognition.calibration import Calibration
 from facejax.recognition.flaws import Flaws
+from facejax.recognition.quality import FRAGILITY
 
 
 def crop_from(description: dict[str, Any]) -> Crop:
@@ -14,16 +15,24 @@ def crop_from(description: dict[str, Any]) -> Crop:
 
 
 def describe_calibration(calibration: Calibration | None) -> dict[str, Any] | None:
-    """Its fields, without those that are empty."""
-    return calibration and {key: value for key, value in asdict(calibration).items() if value is not None}
+    """Its fields. One that format 1 lacks is left out at its default."""
+    if calibration is None:
+        return None
+    defaults = {"flaws": None, "fragility": FRAGILITY}
+    return {key: value for key, value in asdict(calibration).items() if key not in defaults or value != defaults[key]}
 
 
 def calibration_described_by(description: dict[str, Any] | None) -> Calibration | None:
     """The calibration with these fields, if there are any."""
     if not description:
         return None
-    fields = _with_tuples(description)
-    return Calibration(**fields | {"flaws": Flaws(**fields["flaws"]) if "flaws" in fields else None})
+    flaws = flaws_from(description["flaws"]) if "flaws" in description else None
+    return Calibration(**_with_tuples({**description, "flaws": flaws}))
+
+
+def flaws_from(description: dict[str, Any]) -> Flaws:
+    """The statistics of poor faces with these fields."""
+    return Flaws(**_with_tuples(description))
 
 
 def _with_tuples(value: Any) -> Any:

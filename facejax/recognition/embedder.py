@@ -33,7 +33,7 @@ from facejax.ops.distances import at_least_float32
 from facejax.process import refuse_if_forked
 from facejax.progress import track
 from facejax.recognition.calibration import ENOUGH_PEOPLE, Calibration, calibration_from, check_people, stricter_of
-from facejax.recognition.flaws import measure_flaws
+from facejax.recognition.flaws import Flaws, measure_flaws
 
 _CALIBRATION_FACES = 6000
 _FLAW_PEOPLE = 1000
@@ -138,7 +138,6 @@ class Embedder:
         With 100 people or more it also learns its poor faces. Fewer can only tighten thresholds that it has.
         """
         check_people(faces.count_people())
-        one_of_each = faces[faces.found & (People(faces.labels()).ranks() == 0)][:_FLAW_PEOPLE]
         affordable = _CALIBRATION_TILES * math.isqrt(self.scorer.block)  # Fewer for a scorer that is slow.
         chosen = _few_of_each(faces.labels(), limit=min(_CALIBRATION_FACES, affordable))
         faces = faces[chosen]
@@ -148,12 +147,18 @@ class Embedder:
         table = self.pairwise(embeddings, embeddings)
         same = (labels[:, None] == labels)[distinct]
         calibration = calibration_from(table[distinct], same, faces.count_people(), float(table.min()))
-        if len(one_of_each) >= ENOUGH_PEOPLE:
-            flaws = measure_flaws(self._embed_with_lengths, one_of_each.pixels(), self.crop)
-            calibration = replace(calibration, flaws=flaws)
-        elif self.calibration:
-            calibration = replace(stricter_of(self.calibration, calibration), flaws=self.calibration.flaws)
+        if known := self.calibration:
+            calibration = replace(calibration, flaws=known.flaws, fragility=known.fragility)
+        if faces.count_people() >= ENOUGH_PEOPLE:
+            calibration = replace(calibration, flaws=self.measure_flaws(faces))
+        elif known:
+            calibration = stricter_of(known, calibration)
         return replace(self, calibration=calibration, name="")
+
+    def measure_flaws(self, faces: FaceSet) -> Flaws:
+        """How this model's poor faces differ from its good ones, on one photograph of each of these people."""
+        one_of_each = faces[People(faces.labels()).ranks() == 0][:_FLAW_PEOPLE]
+        return measure_flaws(self._embed_with_lengths, one_of_each.pixels(), self.crop)
 
     @property
     def thresholds(self) -> Calibration:

@@ -20,7 +20,7 @@ Embeddings = Float[np.ndarray, "n d"]
 Lengths = Float[np.ndarray, " n"]
 
 # Distances from the mean good face in standard deviations, and the qualities that they give.
-_BY_DISCRIMINANT = ((2.6, 6.6), (1, 0))
+_BY_DISCRIMINANT = ((2.3, 6.6), (1, 0))
 _BY_SHORTNESS = ((1.2, 4.6), (1, 0))
 _FACES_OF_A_KIND = 96
 _RIDGE = 0.5  # Added to every variance, as a share of the mean variance.

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from facejax.detection.appearance import Quality
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.gallery_file import Faces
-from facejax.recognition.quality import UNSEEN_QUALITY, matches
+from facejax.recognition.quality import UNSEEN_QUALITY
 from facejax.recognition.search import nearest
 
 _TWICE = 1e-3  # A second face of one name in a photograph must meet a false-accept rate smaller by this factor.
@@ -40,7 +40,7 @@ def name_faces(
     rows, distances = nearest(model, probes, stored.vectors)
     recorded = np.nan_to_num(stored.qualities[rows], nan=UNSEEN_QUALITY)
     of_stored = np.minimum(recorded, [quality.value for quality in model.judge(stored.vectors[rows])])
-    named = matches(distances, threshold, model.thresholds.floor, [quality.value for quality in qualities], of_stored)
+    named = model.thresholds.rule(threshold).matches(distances, [quality.value for quality in qualities], of_stored)
     return [
         Match(stored.names[row] if is_named else None, distance, None, *quality)
         for row, is_named, distance, quality in zip(rows, named, distances.tolist(), qualities, strict=True)
@@ -66,7 +66,7 @@ def each_name_once(
         if first != number:
             to_first = model.distances(embeddings[[number]], embeddings[[first]])[0]
             strict = model.thresholds.gallery_threshold(stored_count, false_accept_rate * _TWICE)
-            like_first = matches(to_first, strict, model.thresholds.floor, found[number].quality, found[first].quality)
+            like_first = model.thresholds.rule(strict).matches(to_first, found[number].quality, found[first].quality)
             if distance > strict and not like_first:
                 result[number] = replace(found[number], name=None)
     return result

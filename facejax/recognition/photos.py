@@ -17,7 +17,7 @@ from facejax.errors import FacejaxError, PhotoError
 from facejax.io.folders import each_image
 from facejax.io.images import ImageLike, Images, Pixels, is_one_image, path_of
 from facejax.recognition.embedder import Embedder
-from facejax.recognition.quality import matches, undecided
+from facejax.recognition.quality import Rule
 from facejax.recognition.store import ModelLike, load_model
 
 
@@ -123,12 +123,11 @@ def verify(
     a, b = map(checked, embed_photos([first, second], embedder, aligned=aligned))
     distance = float(embedder.distances(a.embeddings, b.embeddings)[0])
     qualities = a.qualities[0].value, b.qualities[0].value
-    floor = embedder.calibration.floor if embedder.calibration else 0.0
-    if undecided(distance, threshold, floor, *qualities):
+    rule = embedder.calibration.rule(threshold) if embedder.calibration else Rule(threshold)
+    if rule.undecided(distance, *qualities):
         reason = "; ".join(f"{one.name}: the face is {flaw}" for one in (a, b) if (flaw := one.qualities[0].flaw))
         return Verdict(None, distance, threshold, (a.count, b.count), qualities, reason)
-    same = bool(matches(distance, threshold, floor, *qualities))
-    return Verdict(same, distance, threshold, (a.count, b.count), qualities)
+    return Verdict(bool(rule.matches(distance, *qualities)), distance, threshold, (a.count, b.count), qualities)
 
 
 def checked(result: EmbeddedPhoto | PhotoError) -> EmbeddedPhoto:

@@ -1,5 +1,7 @@
 """The networks that facejax fetches from their makers, with thresholds that were measured for them."""
 
+import json
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -15,7 +17,9 @@ from facejax.io.downloads import Download, fetch, needing
 from facejax.models.dlib_resnet import DlibResNet
 from facejax.models.graph.network import GraphNetwork
 from facejax.recognition.calibration import Calibration
+from facejax.recognition.descriptions import flaws_from
 from facejax.recognition.embedder import Embedder
+from facejax.recognition.flaws import Flaws
 
 SFACE = Download(
     "face_recognition_sface_2021dec_int8bq.onnx",
@@ -33,6 +37,7 @@ def _calibration(threshold: float, rarest: float, tail: tuple[float, ...]) -> Ca
 # ends at 10⁻⁵, since the closer pairs are mostly one person under two of CelebA's labels.
 _SFACE_CALIBRATION = _calibration(0.64, -5, (0.5075, 0.5403, 0.5696, 0.5987, 0.6299, 0.6637, 0.7013, 0.7446))
 _DLIB_CALIBRATION = _calibration(0.0837, -5.5, (0.0362, 0.0428, 0.0493, 0.0554, 0.062, 0.069, 0.077, 0.0865, 0.0987))
+_SFACE_FRAGILITY = 2.0  # The least that kept strangers apart under each kind of damage, among View 1's training people.
 
 _FINGERPRINTS = {"db85f8f3ee969350": "sface", "231999c566291e2b": "dlib"}
 # The signs of dlib's mean embedding. Its embeddings have a cosine above 0.6 with them, and SFace's one below 0.35.
@@ -52,7 +57,7 @@ def sface(file: Path | None = None) -> Embedder:
         {"network": jax.device_put(variables), "scorer": {}},
         crop_template("arcface"),
         mirror=False,  # A second view costs twice the time, and gains nothing that LFW can measure.
-        calibration=_SFACE_CALIBRATION,
+        calibration=replace(_SFACE_CALIBRATION, flaws=_flaws("sface"), fragility=_SFACE_FRAGILITY),
         name=str(file or "sface"),
         batch=4,
     )
@@ -67,11 +72,20 @@ def dlib(folder: Path | None = None) -> Embedder:
         DlibResNet(),
         {"network": {"params": jax.device_put(params)}, "scorer": {}},
         crop_template("dlib"),
-        calibration=_DLIB_CALIBRATION,
+        calibration=replace(_DLIB_CALIBRATION, flaws=_flaws("dlib")),
         name=str(folder or "dlib"),
         batch=8,
         zoom=1.04,
     )
+
+
+def flaws_file(name: str) -> Path:
+    """Where the package keeps a network's statistics of poor faces. `benchmarks.calibration` measures them."""
+    return Path(__file__).with_name(f"{name}_flaws.json")
+
+
+def _flaws(name: str) -> Flaws:
+    return flaws_from(json.loads(flaws_file(name).read_bytes()))
 
 
 def refuse_the_others(model: Embedder, embeddings: Float[np.ndarray, "n d"]) -> None:

@@ -1,30 +1,43 @@
 """How the qualities of two faces govern the decision on them.
 
-A poor face is far from good faces of strangers, but two poor faces resemble each other. If shares p and q of two
-unit embeddings are damage, and only the rest tells who they are, their cosine distance shrinks by the factor 1 − pq.
-The threshold shrinks with it, with 1 − quality as the share.
+A poor face is far from strangers' good faces, but two poor faces resemble each other. If shares p and q of two unit
+embeddings are damage, and only the rest tells who they are, their cosine distance shrinks by the factor 1 − pq. The
+threshold shrinks with it, with 1 − quality as the share. It shrinks by a power of that factor, since what is left of
+two faces also agrees by chance more often.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 LEAST_QUALITY = 0.3  # A poorer face is not enrolled, and never said to be somebody else.
 UNSEEN_QUALITY = 0.6  # The most that is assumed of a stored face whose photograph was not judged.
-_DRIFT = 0.5  # At quality 0, a face may lie beyond the threshold from its own person by this share of it.
+FRAGILITY = 5.0  # The power that dlib's network needs. It stands for any model that is not known to need less.
+# At these qualities, a face may lie beyond the threshold from its own person by these shares of it.
+_DRIFT = ((LEAST_QUALITY, 0.9), (0.55, 0))
 
 
-def matches(distance: ArrayLike, threshold: float, floor: float, first: ArrayLike, second: ArrayLike) -> np.ndarray:
-    """Whether faces of the qualities `first` and `second` are one person.
+@dataclass(frozen=True)
+class Rule:
+    """A threshold for two good faces, and what becomes of it for poorer ones.
 
-    >>> matches([0.5, 0.5, 0.5], 0.6, 0, first=[1, 0.4, 0.4], second=[1, 1, 0.4]).tolist()
+    >>> Rule(0.6).matches(0.5, first=[1, 0.4, 0.4], second=[1, 1, 0.4]).tolist()
     [True, True, False]
     """
-    shrinking = 1 - np.subtract(1, first) * np.subtract(1, second)
-    return (np.asarray(distance) <= threshold - (1 - shrinking) * (threshold - floor)) & (shrinking > 0)
 
+    threshold: float
+    floor: float = 0.0  # The least that the distance can be.
+    fragility: float = FRAGILITY
 
-def undecided(distance: ArrayLike, threshold: float, floor: float, first: ArrayLike, second: ArrayLike) -> np.ndarray:
-    """Whether they do not match, but are too poor to be called two people."""
-    poorer = np.minimum(first, second)
-    in_reach = np.asarray(distance) <= threshold + _DRIFT * (1 - poorer) * (threshold - floor)
-    return ~matches(distance, threshold, floor, first, second) & (in_reach | (poorer < LEAST_QUALITY))
+    def matches(self, distance: ArrayLike, first: ArrayLike, second: ArrayLike) -> np.ndarray:
+        """Whether faces at this distance, of the qualities `first` and `second`, are one person."""
+        shared_damage = np.subtract(1, first) * np.subtract(1, second)
+        lost = 1 - (1 - shared_damage) ** self.fragility
+        return np.less_equal(distance, self.threshold - lost * (self.threshold - self.floor)) & (shared_damage < 1)
+
+    def undecided(self, distance: ArrayLike, first: ArrayLike, second: ArrayLike) -> np.ndarray:
+        """Whether they do not match, but are too poor to be called two people."""
+        poorer = np.minimum(first, second)
+        reach = self.threshold + np.interp(poorer, *_DRIFT) * (self.threshold - self.floor)
+        return ~self.matches(distance, first, second) & (np.less_equal(distance, reach) | (poorer < LEAST_QUALITY))
