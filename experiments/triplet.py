@@ -13,14 +13,14 @@ from ml_collections import ConfigDict
 
 from facejax.cli.experiment import main
 from facejax.errors import FacejaxError
+from facejax.evaluation import fine_tuning
 from facejax.evaluation.scorers import Evaluator, summary
-from facejax.models.scorers import Cosine, PairHead
-from facejax.recognition.store import load_model
+from facejax.models.scorers import PairHead
 from facejax.reports.triplet import write_report
 from facejax.runs.config import CELEBA, DATA_KEYS, Key, configure, crop_key, optimiser_keys
 from facejax.runs.data import load_split
 from facejax.runs.folder import Run
-from facejax.runs.triplet import STRATEGIES, check_settings, model_from, train_embedding
+from facejax.runs.triplet import STRATEGIES, check_settings, model_from, starting_model, train_embedding
 from facejax.training.processes import is_first_process
 from facejax.training.scorers import train_scorer
 
@@ -110,7 +110,7 @@ def recipe(run: Run) -> str:
     check_settings(config)
     if config.scorer == "pair_head" and not config.pair_head.steps:
         raise FacejaxError("the pair head can be the scorer only if it has any steps")
-    start = load_model(config.init).with_scorer(Cosine()) if config.init else None
+    start = starting_model(config.init) if config.init else None
     split = load_split(run, start.crop if start else None, init=start and start.fingerprint)
     faces = split.train.photographed(2)
     model = start or model_from(config, faces)
@@ -120,6 +120,10 @@ def recipe(run: Run) -> str:
     if not is_first_process():
         return ""
 
+    tuning = None
+    if start and model is not start:
+        tuning = fine_tuning.judge_fine_tuning(start, model, split, config.seed)
+        model = tuning.model
     evaluator = Evaluator(model, split, config.seed)
     learned = {}
     if config.pair_head.steps:
@@ -134,9 +138,11 @@ def recipe(run: Run) -> str:
             checkpoint_seconds=config.checkpoint_seconds,
         )
     assessment = evaluator.assess(learned, config.scorer)
+    if tuning:
+        assessment.results["fine_tuning"] = tuning.results
     write_report(run, evaluator, assessment)
     run.finish(assessment.model, assessment.results)
-    return summary(assessment.results)
+    return summary(assessment.results) + (f"\n{fine_tuning.summary(tuning.results)}" if tuning else "")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from facejax.data.faceset import FaceSet
 from facejax.data.pairs import draw_pairs
 from facejax.data.splits import Split, held_out
 from facejax.evaluation.protocols import score_pairs
+from facejax.recognition.calibration import ENOUGH_PEOPLE
 from facejax.recognition.embedder import Embedder
 
 _ENOUGH_TO_CHOOSE = 30  # With fewer people to check on, a learned scorer would win by luck.
@@ -27,6 +28,7 @@ class Evaluator:
     """A trained network with its features, computed once for all the scorers that are tried on it.
 
     Scorers learn from two thirds of the validation people (`fit`). The rest choose among them and set the threshold.
+    Thresholds that the network already has are replaced only by those from enough people.
     """
 
     def __init__(self, model: Embedder, split: Split, seed: int) -> None:
@@ -50,10 +52,11 @@ class Evaluator:
         checked = {name: score_pairs(model, embedded[name], pairs)[1]["accuracy"] for name, model in models.items()}
         if scorer == "auto":
             scorer = max(checked, key=checked.__getitem__) if check.count_people() >= _ENOUGH_TO_CHOOSE else "cosine"
-        if scorer == "cosine":  # It learned from nobody, so all the validation people can calibrate it.
-            models[scorer] = self.model.calibrated(validation, self.validation_features)
-        else:
+        if scorer != "cosine":
             models[scorer] = models[scorer].calibrated(check, embedded[scorer])
+        elif not self.model.calibration or validation.count_people() >= ENOUGH_PEOPLE:
+            # It learned from nobody, so all the validation people can calibrate it.
+            models[scorer] = self.model.calibrated(validation, self.validation_features)
         distances = {}
         metrics = {}
         for name, model in models.items():

@@ -1,6 +1,7 @@
 """One person's taste, as a model that ranks new photographs."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from facejax.models.registry import from_description, stored_description
 from facejax.preference.features import Basis, load_features
 from facejax.preference.fitting import Head
 from facejax.recognition.embedder import Embedder
-from facejax.recognition.photos import embed
+from facejax.recognition.photos import checked, embed_photos
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,17 @@ class Ranker:
 
     def scores(self, images: Images, *, aligned: Aligned = False) -> Float[np.ndarray, " n"]:
         """`scores_of` each photograph's subject."""
-        return self.scores_of(embed(as_list(images), self.features, aligned=aligned))
+        return self.scores_of(self._embed(as_list(images), aligned))
 
     def compare(self, first: ImageLike, second: ImageLike, *, aligned: Aligned = False) -> float:
         """Above 0 if the first face would be chosen. Swapping the two negates it."""
-        a, b = (self.basis(embed([image], self.features, aligned=aligned)) for image in (first, second))
+        a, b = (self.basis(self._embed([image], aligned)) for image in (first, second))
         return float(self.head(a, b)[0])
+
+    def _embed(self, images: Sequence[ImageLike], aligned: Aligned) -> Float[np.ndarray, "n d"]:
+        """A taste may have been learned on images of any framing, so `aligned` is taken on trust."""
+        photos = embed_photos(images, self.features, aligned=aligned, check_crops=False)
+        return np.reshape([checked(photo).embeddings[0] for photo in photos], (-1, self.features.size))
 
 
 def rank(

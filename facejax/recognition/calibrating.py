@@ -7,6 +7,8 @@ from facejax.data.sets import face_set
 from facejax.detection.detectors import DetectorLike
 from facejax.detection.stream import Aligned
 from facejax.errors import FacejaxError
+from facejax.progress import note
+from facejax.recognition.calibration import ENOUGH_PEOPLE
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.store import ModelLike, load_model
 
@@ -19,6 +21,8 @@ def calibrate(
     detector: DetectorLike = None,
 ) -> Embedder:
     """The model with thresholds measured on these photographs. Its galleries stay valid.
+
+    It takes at least 4 people. Fewer than 100 give stricter thresholds, and never loosen those that the model has.
 
     Args:
         data: People whom the model was not trained on: a `FaceSet`, or a folder or source as for `face_set`.
@@ -33,4 +37,9 @@ def calibrate(
     )
     if faces.crop != embedder.crop:
         raise FacejaxError("the faces are not cut as this model takes them; make the set with crop=model.crop")
-    return embedder.calibrated(faces)
+    calibrated = embedder.calibrated(faces)
+    if faces.count_people() < ENOUGH_PEOPLE:
+        note(
+            f"{faces.count_people()} people give strict thresholds, which find fewer; {ENOUGH_PEOPLE} or more are best"
+        )
+    return calibrated

@@ -13,8 +13,10 @@ from facejax.losses.metric import NPairLoss, TripletLoss
 from facejax.losses.triplet import MINING
 from facejax.models.compact import CompactNet
 from facejax.models.registry import create_network, stored_description
+from facejax.models.scorers import Cosine
 from facejax.ops.augment import Augmentation
 from facejax.recognition.embedder import Embedder, new_model
+from facejax.recognition.store import load_model
 from facejax.runs.config import optimiser_from
 from facejax.training.embedding import EmbeddingTask
 from facejax.training.samplers import OfflineTriplets, PeopleSampler, Sampler
@@ -39,6 +41,12 @@ def model_from(config: ConfigDict, faces: FaceSet) -> Embedder:
         raise FacejaxError(f"{len(widths)} stages need a size of at least {least_size}")
     network = CompactNet((size[0], size[-1]), settings.grey or faces.is_grey(), widths, depths, settings.features)
     return new_model(network, faces.crop, seed=config.seed)
+
+
+def starting_model(name: str) -> Embedder:
+    """The model to fine-tune, compared by cosine. It keeps its thresholds if they are for that distance."""
+    model = load_model(name)
+    return model if isinstance(model.scorer, Cosine) else model.with_scorer(Cosine())
 
 
 def loss_from(settings: ConfigDict) -> Loss:
