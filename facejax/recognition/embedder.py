@@ -157,8 +157,8 @@ class Embedder:
 
     def measure_flaws(self, faces: FaceSet) -> Flaws:
         """How this model's poor faces differ from its good ones, on one photograph of each of these people."""
-        one_of_each = faces[People(faces.labels()).ranks() == 0][:_FLAW_PEOPLE]
-        return measure_flaws(self._embed_with_lengths, one_of_each.pixels(), self.crop)
+        one_of_each = np.unique(faces.people, return_index=True)[1][:_FLAW_PEOPLE]
+        return measure_flaws(self._embed_with_lengths, faces.pixels(one_of_each), self.crop)
 
     @property
     def thresholds(self) -> Calibration:
