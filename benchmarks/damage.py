@@ -142,9 +142,7 @@ def main(data, name="sface"):
     model = facejax.load_model(name)
     clean = choose_photographs(data)
     landmarks = [labelled_face(facejax.detect(image), image.shape).landmarks for image in clean]
-    print(
-        "| Damage | Pairs answered | Called one person | Enrolled | Strangers named | Found | Found, if enrolled clean |"
-    )
+    print("| Damage | Pairs answered | One person | Enrolled | Strangers named | Found | Found, if enrolled clean |")
     with tempfile.TemporaryDirectory() as folder:
         clean_gallery = gallery_of(clean[:ENROLLED], model, folder)
         for kind, harm in KINDS.items():

@@ -30,7 +30,7 @@ def report(title, models, embeddings, faces):
     for enrolled in (50, 500):
         named, found = np.transpose([trial(model, embeddings, faces, enrolled) for model in models])
         print(
-            f"{title}, {enrolled} enrolled: {named.mean():.2%} named, {named.max():.2%} at worst; {found.mean():.0%} found"
+            f"{title}, {enrolled} stored: {named.mean():.2%} named, at most {named.max():.2%}; {found.mean():.0%} found"
         )
 
 

@@ -1,5 +1,6 @@
 """Face detection with five landmarks by SCRFD (Guo et al. 2021), from an ONNX file that the user brings."""
 
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -9,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from facejax.detection.align import resize
-from facejax.detection.face import Face
+from facejax.detection.face import Face, turned_back
 from facejax.errors import FacejaxError
 from facejax.interop.onnx_reader import about, read_onnx
 from facejax.io.downloads import sha256
@@ -18,13 +19,19 @@ from facejax.ops.compiling import jit_inference
 from facejax.process import refuse_if_forked
 
 OUTPUTS = 9  # Scores, boxes and landmarks, at each of three strides.
-_VERSION = 1
+_VERSION = 2
 _SIDE = 640  # Of the square that a network of no fixed size is shown.
 _STRIDES = (8, 16, 32)
 _ANCHORS = 2  # In each cell.
 _MIN_SCORE = 0.5
 _MOST_OVERLAP = 0.4
-_SHRINKINGS = (1, 2, 4)  # It misses a face that fills the square, so an image without one is tried smaller.
+# It misses or misplaces a face that fills the square, so it first glances at the image, small and with a margin.
+_GLANCE = 160
+_GLANCE_CANVAS = (256, 256)
+_FILLS = 0.65  # A face that spans this share of the image leaves no room for others.
+_LARGE = 0.4  # From this share on, the glance places a face better.
+_DOUBTFUL = 0.7  # Without a face that scores this, the image may be on its side.
+_LEAST_GAIN = 0.1  # By which it must then score better turned.
 
 
 class Scrfd:
@@ -43,36 +50,62 @@ class Scrfd:
                     f"{len(file.graph.outputs)}"
                 )
             self._shape = (file.input_shape[2] or _SIDE, file.input_shape[3] or _SIDE)
-            canvas = jax.ShapeDtypeStruct((*self._shape, 3), np.uint8)
-            rows = len(jax.eval_shape(self._predictions, self._variables, canvas))
-            self._centres, self._strides = _anchors(*self._shape)
-            if rows != len(self._centres):
-                raise FacejaxError(f"not an SCRFD detector: it scores {rows} places, not {len(self._centres)}")
+            rows = self._rows(self._shape)
+            if rows != len(_anchors(*self._shape)[0]):
+                raise FacejaxError(f"not an SCRFD detector: it scores {rows} places")
+        self._glance_canvas = _GLANCE_CANVAS if self._takes(_GLANCE_CANVAS) else self._shape
 
     def __call__(self, image: Pixels) -> list[Face]:
         """The faces, largest first."""
         refuse_if_forked()
-        for shrinking in _SHRINKINGS:
-            if faces := self._search(image, shrinking):
-                break
+        glanced = self._search(image, self._glance_canvas, _GLANCE)
+        faces = self._all_faces(image, glanced)
+        if _best_score(faces) < _DOUBTFUL:
+            views = {turns: np.ascontiguousarray(np.rot90(image, turns)) for turns in (1, 2, 3)}
+            glances = {turns: self._search(view, self._glance_canvas, _GLANCE) for turns, view in views.items()}
+            turns = max(glances, key=lambda turns: _best_score(glances[turns]))
+            if _best_score(glances[turns]) >= max(_DOUBTFUL, _best_score(faces) + _LEAST_GAIN):
+                turned = self._all_faces(views[turns], glances[turns])
+                faces = [turned_back(face, image.shape, turns) for face in turned]
         return sorted(faces, key=lambda face: -face.area)
 
-    def _search(self, image: Pixels, shrinking: int) -> list[Face]:
+    def _all_faces(self, image: Pixels, glanced: list[Face]) -> list[Face]:
+        """The large faces of a glance, and the others from a search at full size."""
+        large = [face for face in glanced if _span(face, image) >= _LARGE]
+        if any(_span(face, image) >= _FILLS for face in large):
+            return glanced
+        others = self._search(image, self._shape, max(self._shape))
+        return large + [face for face in others if not any(one.covers(face.centre) for one in large)]
+
+    def _search(self, image: Pixels, canvas_shape: tuple[int, int], longest: int) -> list[Face]:
+        """The faces in the image, resized to `longest` or to fit, in the middle of a black canvas."""
         shape = np.array(image.shape[:2])
-        small = np.maximum(1, shape * (self._shape / shape).min() / shrinking).astype(int)
-        top, left = (self._shape - small) // 2 if shrinking > 1 else (0, 0)
-        canvas = np.zeros((*self._shape, 3), np.uint8)
+        small = np.maximum(1, shape * min(longest / shape.max(), (canvas_shape / shape).min())).astype(int)
+        top, left = (canvas_shape - small) // 2
+        canvas = np.zeros((*canvas_shape, 3), np.uint8)
         canvas[top : top + small[0], left : left + small[1]] = resize(image, *small)
         predictions = np.asarray(self._run(self._variables, canvas), float)
 
+        centres, strides = _anchors(*canvas_shape)
         likely = predictions[:, 0] >= _MIN_SCORE
         scores = predictions[likely, 0]
-        offsets = predictions[likely, 1:].reshape(-1, 7, 2) * self._strides[likely, None, None]
+        offsets = predictions[likely, 1:].reshape(-1, 7, 2) * strides[likely, None, None]
         offsets[:, 0] *= -1  # The distances to a box's left and top.
-        points = (self._centres[likely, None] + offsets - (left, top)) * (shape / small)[::-1]
+        points = (centres[likely, None] + offsets - (left, top)) * (shape / small)[::-1]
         corners_and_sizes = np.concatenate([points[:, 0], points[:, 1] - points[:, 0]], 1)
         kept = cv2.dnn.NMSBoxes(corners_and_sizes.tolist(), scores.tolist(), 0, _MOST_OVERLAP)
         return [Face(points[i, :2].ravel(), points[i, 2:], float(scores[i])) for i in kept]
+
+    def _rows(self, canvas_shape: tuple[int, int]) -> int:
+        canvas = jax.ShapeDtypeStruct((*canvas_shape, 3), np.uint8)
+        return len(jax.eval_shape(self._predictions, self._variables, canvas))
+
+    def _takes(self, canvas_shape: tuple[int, int]) -> bool:
+        """Most exports that declare a fixed size run at any, but some have it built into their reshapes."""
+        try:
+            return self._rows(canvas_shape) == len(_anchors(*canvas_shape)[0])
+        except (FacejaxError, TypeError, ValueError):
+            return False
 
     def _predictions(self, variables: dict[str, dict[str, Array]], canvas: Array) -> Float[Array, "anchors 15"]:
         """For each anchor, a score, four distances to the box's sides, and five offsets, in units of its stride."""
@@ -86,6 +119,15 @@ class Scrfd:
         return jnp.concatenate([jnp.concatenate(kind) for kind in kinds], 1)
 
 
+def _best_score(faces: list[Face]) -> float:
+    return max((face.score for face in faces), default=0.0)
+
+
+def _span(face: Face, image: Pixels) -> float:
+    return float(np.max(face.box[2:] - face.box[:2]) / max(image.shape))
+
+
+@cache
 def _anchors(height: int, width: int) -> tuple[Float[np.ndarray, "anchors 2"], Float[np.ndarray, " anchors"]]:
     """Each anchor's (x, y) and stride, in the order of the network's outputs."""
     centres = []

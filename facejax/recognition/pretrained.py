@@ -35,7 +35,7 @@ def _calibration(threshold: float, rarest: float, tail: tuple[float, ...]) -> Ca
 
 # A threshold is the best on LFW View 1's training people. A tail is of CelebA's people, who are not in LFW. SFace's
 # ends at 10⁻⁵, since the closer pairs are mostly one person under two of CelebA's labels.
-_SFACE_CALIBRATION = _calibration(0.64, -5, (0.5075, 0.5403, 0.5696, 0.5987, 0.6299, 0.6637, 0.7013, 0.7446))
+_SFACE_CALIBRATION = _calibration(0.64, -5, (0.5081, 0.5405, 0.5697, 0.5988, 0.63, 0.6638, 0.7015, 0.7447))
 _DLIB_CALIBRATION = _calibration(0.0837, -5.5, (0.0362, 0.0428, 0.0493, 0.0554, 0.062, 0.069, 0.077, 0.0865, 0.0987))
 _SFACE_FRAGILITY = 2.0  # The least that kept strangers apart under each kind of damage, among View 1's training people.
 
