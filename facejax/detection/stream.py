@@ -9,9 +9,10 @@ import numpy as np
 from jaxtyping import UInt8
 
 from facejax.detection.align import Crop, align, moved, resize, resized_landmarks, similarity
-from facejax.detection.appearance import Quality, appearance
+from facejax.detection.appearance import Quality, appearance, worst
 from facejax.detection.detectors import DetectorLike, load_detector
 from facejax.detection.face import Detector, Face
+from facejax.detection.framing import check_framing, undistorted
 from facejax.detection.photo import Photo, digest, eye_file, read_eyes
 from facejax.detection.templates import crop_template, same_framing
 from facejax.errors import PhotoError
@@ -23,8 +24,6 @@ Choice = Callable[[Sequence[Face], tuple[int, ...]], Face | None]
 
 SIGNATURE_SIDE = 16
 _THUMBNAIL = 128
-_PLAIN = 0.8  # A detector's score.
-_MISPLACED = 0.45  # How far the landmarks lie from a crop's, as a share of their distance from its face's middle.
 _FILLS_FRAME = 0.6  # A face's box spans over 0.7 of an ORL or ArcFace crop, and under 0.55 of an LFW photograph.
 
 
@@ -60,7 +59,7 @@ def align_photos(
         aligned: True if the images are such crops already, or the name of the template that they are crops of.
         detector: `yunet` (the default), an SCRFD network's `.onnx` file, or a function from an RGB array to its faces.
         choose: Picks one of several faces, or None, given the image's shape. By default all are kept.
-        check_crops: With `aligned`, refuse an image that is plainly framed otherwise.
+        check_crops: With `aligned`, refuse an image that is plainly framed otherwise. Thumbnails are not checked.
 
     Yields:
         A result for each image, in order. One that cannot be read yields its error and stops nothing.
@@ -72,8 +71,9 @@ def align_photos(
         photo = _as_photo(*numbered)
         name = str(photo.path or photo.name)
         image = read_image(photo.content(), name)
-        if aligned and check_crops:
-            _check_framing(image, name, template or crop, detect)
+        if aligned and check_crops and not is_thumbnail(image):
+            check_framing(image, name, template or crop, detect)
+        stretch = undistorted(image, template or crop) if aligned else Quality(1.0)
         found = None if aligned and not template else _find_faces(image, photo, crop, template, detect)
         if found is None:
             found = faces = [_whole_image_as_face(image, crop)]
@@ -87,7 +87,7 @@ def align_photos(
             count=len(found),
             faces=faces,
             crops=np.array(crops, np.uint8).reshape(-1, crop.height, crop.width, 3),
-            appearances=[appearance(image, face.landmarks) for face in faces],
+            appearances=[worst(appearance(image, face.landmarks), stretch) for face in faces],
             whole=None if faces else resize(image, crop.height, crop.width),
             digest=digest(image),
             signature=signature(crops[0] if photo.face else image),  # A list may name several faces in one image.
@@ -134,25 +134,6 @@ def _find_faces(image: Pixels, photo: Photo, crop: Crop, template: Crop | None, 
     if crop.precut and is_thumbnail(image) and not shows_whole_scene(image, faces):
         return None
     return faces
-
-
-def _check_framing(image: Pixels, name: str, crop: Crop, detect: Detector) -> None:
-    """Thumbnails and images of the crop's own size are taken on trust, so that sets of crops need no detector."""
-    if is_thumbnail(image) or image.shape[:2] == (crop.height, crop.width) or crop.precut:
-        return
-    faces = detect(image)
-    expected = resized_landmarks(crop, *image.shape[:2])
-    if any(face.score >= _PLAIN for face in faces) and not any(_lies_at(face, expected) for face in faces):
-        raise PhotoError(
-            f"{name}: not a crop of the kind that was named, since its face lies elsewhere; drop --aligned"
-        )
-
-
-def _lies_at(face: Face, expected: np.ndarray) -> bool:
-    """Whether its landmarks are about as expected, in their place, size and lean."""
-    matrix = similarity(face.landmarks, expected)
-    spread = np.linalg.norm(expected - expected.mean(0), axis=1).mean()
-    return bool(np.linalg.norm(moved(face.landmarks, matrix) - face.landmarks, axis=1).mean() < _MISPLACED * spread)
 
 
 def _chosen(faces: list[Face], shape: tuple[int, ...], choose: Choice | None) -> list[Face]:

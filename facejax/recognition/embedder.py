@@ -20,7 +20,7 @@ from jaxtyping import Array, Float, Int, Num
 from facejax.data.faceset import FaceSet
 from facejax.data.people import People
 from facejax.detection.align import Crop
-from facejax.detection.appearance import Quality, worst
+from facejax.detection.appearance import Quality
 from facejax.detection.detectors import DetectorLike
 from facejax.detection.templates import crop_template
 from facejax.errors import FacejaxError
@@ -33,7 +33,7 @@ from facejax.ops.distances import at_least_float32
 from facejax.process import refuse_if_forked
 from facejax.progress import track
 from facejax.recognition.calibration import ENOUGH_PEOPLE, Calibration, calibration_from, check_people, stricter_of
-from facejax.recognition.flaws import Flaws, measure_flaws
+from facejax.recognition.flaws import Flaws, combined, measure_flaws
 
 _CALIBRATION_FACES = 6000
 _FLAW_PEOPLE = 1000
@@ -73,7 +73,7 @@ class Embedder:
     ) -> tuple[Float[np.ndarray, "n d"], list[Quality]]:
         """The embeddings, and each face's quality: what its pixels show or what the model sees, whichever is worse."""
         embeddings, lengths = self._embed_with_lengths(crops)
-        return embeddings, [*map(worst, appearances, self.judge(embeddings, lengths))]
+        return embeddings, [*map(combined, appearances, self.judge(embeddings, lengths))]
 
     def judge(self, embeddings: Float[np.ndarray, "n d"], lengths: np.ndarray | None = None) -> list[Quality]:
         """Each face's quality as the model sees it. One that was calibrated on few people sees no flaw."""

@@ -22,7 +22,9 @@ Lengths = Float[np.ndarray, " n"]
 # Distances from the mean good face in standard deviations, and the qualities that they give.
 _BY_DISCRIMINANT = ((2.3, 6.6), (1, 0))
 _BY_SHORTNESS = ((1.2, 4.6), (1, 0))
+_PLAIN = 4.5  # Below this, the likeliest kind of damage is a guess, and is not named.
 _FACES_OF_A_KIND = 96
+_PLAINLY_POOR = 0.75
 _RIDGE = 0.5  # Added to every variance, as a share of the mean variance.
 _TELLING = 1.5  # Lengths count if damage shortens them by this many standard deviations on average.
 
@@ -43,12 +45,18 @@ class Flaws:
         if self.length and lengths is not None:
             mean, deviation = self.length
             values = np.minimum(values, np.interp((mean - lengths) / deviation, *_BY_SHORTNESS))
-        names = [self.names[row.argmax()] if row.max() > _BY_DISCRIMINANT[0][0] else "unclear" for row in scores]
+        names = [self.names[row.argmax()] if row.max() > _PLAIN else "hard to recognise" for row in scores]
         return [worst(Quality(*face)) for face in zip(values.tolist(), names, strict=True)]
 
     @cached_property
     def _matrix(self) -> Float[np.ndarray, "d kinds"]:
         return np.array(self.weights, np.float32).T
+
+
+def combined(by_pixels: Quality, by_model: Quality) -> Quality:
+    """The lower of the two judgements of a face. A flaw that the pixels plainly show is the surer reason."""
+    lower = worst(by_pixels, by_model)
+    return lower._replace(flaw=by_pixels.flaw) if by_pixels.value < _PLAINLY_POOR else lower
 
 
 def measure_flaws(
