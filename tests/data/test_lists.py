@@ -108,3 +108,27 @@ def test_bad_eye_files(tmp_path, text):
     (tmp_path / "1.txt").write_text(text)
     with pytest.raises(FacejaxError, match=r"1\.txt, line 1"):
         read_eyes(tmp_path / "1.txt", (112, 92, 3))
+
+
+def test_cfps_protocol_folders(tmp_path):
+    names = [
+        f"{person}/{pose}/0{n}.jpg" for person in ("001", "002") for pose in ("frontal", "profile") for n in (1, 2)
+    ]
+    for pose in ("frontal", "profile"):
+        lines = [f"{n} ../Data/Images/{name}\r\n" for n, name in enumerate((x for x in names if pose in x), 1)]
+        (tmp_path / f"Pair_list_{pose[0].upper()}.txt").write_text("".join(lines))
+    for kind, fold, same, different in [
+        (kind, *rest) for kind in ("FF", "FP") for rest in (("01", "1,2", "1,3"), ("02", "3,4", "4,2"))
+    ]:
+        (tmp_path / "Split" / kind / fold).mkdir(parents=True)
+        (tmp_path / "Split" / kind / fold / "same.txt").write_text(same)
+        (tmp_path / "Split" / kind / fold / "diff.txt").write_text(different)
+    frontal, profile = (
+        read_pairs(tmp_path / "Split" / kind, names, [name[:3] for name in names]) for kind in ("FF", "FP")
+    )
+    assert frontal.indices.tolist() == [[0, 4], [0, 1], [5, 1], [4, 5]]
+    assert profile.indices.tolist() == [[0, 6], [0, 3], [5, 3], [4, 7]]
+    assert (profile.same.tolist(), profile.folds.tolist()) == ([False, True, False, True], [0, 0, 1, 1])
+    (tmp_path / "Split" / "FP" / "02" / "same.txt").write_text("3,9")
+    with pytest.raises(FacejaxError, match=r"same\.txt.*numbers of two lines"):
+        read_pairs(tmp_path / "Split" / "FP", names, [name[:3] for name in names])

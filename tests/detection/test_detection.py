@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +6,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import facejax
-from facejax.detection.align import mean_face, similarity, warp
+from facejax.detection.align import mean_face, moved, similarity, warp
 from facejax.detection.face import Face
 from facejax.detection.subject import labelled_face, subject
 
@@ -75,3 +76,16 @@ def test_no_face(real, rng, shape):
 
 def test_a_face_half_hidden_by_another_is_its_own(lfw):
     assert labelled_face(facejax.detect(lfw("Colin_Powell", 48)), (250, 250, 3)).covers(np.array([125, 125]))
+
+
+@pytest.mark.parametrize("degrees", [45, 90, 180, 270, 315])
+def test_a_turned_face_gets_its_upright_landmarks(lfw, degrees):
+    image = facejax.read_image(lfw("AJ_Cook", 1))
+    turn = cv2.getRotationMatrix2D((124.5, 124.5), degrees, 1)
+    (upright,), (turned,) = (facejax.detect(one) for one in (image, cv2.warpAffine(image, turn, (250, 250))))
+    assert np.abs(turned.landmarks - moved(upright.landmarks, turn)).max() < 6
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+def test_each_face_of_a_group_once(real, turns):
+    assert len(facejax.detect(np.rot90(facejax.read_image(real.parent / "cases" / "group.jpg"), turns))) == 20

@@ -35,6 +35,12 @@ def test_it_finds_what_yunet_does(detector, lfw, run, orl):
     run("verify", lfw("Abel_Pacheco", 1), lfw("Abel_Pacheco", 2), "--detector", detector)
 
 
+@pytest.mark.parametrize("turns", [1, 2])
+def test_it_finds_a_turned_face(scrfd, lfw):
+    image = facejax.read_image(lfw("AJ_Cook", 1))
+    assert facejax.verify(image, np.rot90(image, turns), detector=scrfd).distance < 0.1
+
+
 def test_a_sets_cache_keeps_detectors_apart(scrfd, lfw, tmp_path):
     for name in ("Abel_Pacheco", "Zico"):
         (tmp_path / name).symlink_to(lfw(name, 1).parent)
