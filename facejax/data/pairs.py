@@ -27,6 +27,7 @@ class Pairs:
     indices: Int[np.ndarray, "n 2"]
     same: Bool[np.ndarray, " n"]
     folds: Int[np.ndarray, " n"]
+    people: Int[np.ndarray, "n 2"]  # Who is in each pair, as numbers.
 
     def __len__(self) -> int:
         return len(self.same)
@@ -34,7 +35,7 @@ class Pairs:
     def compact(self) -> tuple[Int[np.ndarray, " used"], "Pairs"]:
         """The photographs in use, and the same pairs counted within those."""
         used, indices = np.unique(self.indices, return_inverse=True)
-        return used, Pairs(indices.reshape(-1, 2), self.same, self.folds)
+        return used, Pairs(indices.reshape(-1, 2), self.same, self.folds, self.people)
 
     def without_copies(self, signatures: Signatures, names: Sequence[str] | np.ndarray) -> "Pairs":
         """Less the pairs that compare a photograph with itself, or repeat another pair by way of a copy."""
@@ -51,7 +52,7 @@ class Pairs:
             keep[row] = False
             note(f"Not counted as a pair: {names[pair[0]]} and {names[pair[1]]} {problem}")
         _check_enough(self.same[keep])
-        return Pairs(self.indices[keep], self.same[keep], self.folds[keep])
+        return Pairs(self.indices[keep], self.same[keep], self.folds[keep], self.people[keep])
 
 
 def _check_enough(same: np.ndarray) -> None:
@@ -59,14 +60,27 @@ def _check_enough(same: np.ndarray) -> None:
         raise FacejaxError("evaluation needs at least two pairs of one person and two pairs of different people")
 
 
-def make_pairs(indices: np.ndarray, same: np.ndarray) -> Pairs:
+def _people_in(indices: np.ndarray, same: np.ndarray, people: Sequence[str] | np.ndarray) -> np.ndarray:
+    """Who is in each pair: by the set's labels or, if the list contradicts them, by the photographs that it joins."""
+    labels = np.unique(people, return_inverse=True)[1][indices]
+    if np.array_equal(labels[:, 0] == labels[:, 1], same):
+        return labels
+    from scipy.sparse import coo_array  # Slow to import, and seldom needed.
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(same.sum()), tuple(indices[same].T)), shape=(len(people), len(people)))
+    return connected_components(links, directed=False)[1][indices]
+
+
+def make_pairs(indices: np.ndarray, same: np.ndarray, people: Sequence[str] | np.ndarray) -> Pairs:
     """Fold the pairs. A list laid out as equal blocks of same then different, as LFW's View 2 is, keeps its blocks."""
     _check_enough(same)
+    who = _people_in(indices, same, people)
     half = int(np.argmin(same))
     if half > 1 and len(same) >= 4 * half and np.array_equal(same, np.arange(len(same)) // half % 2 == 0):
-        return Pairs(indices, same, np.arange(len(same)) // (2 * half))
+        return Pairs(indices, same, np.arange(len(same)) // (2 * half), who)
     rank = np.where(same, np.cumsum(same), np.cumsum(~same)) - 1
-    return Pairs(indices, same, rank % FOLDS)
+    return Pairs(indices, same, rank % FOLDS, who)
 
 
 def draw_pairs(people: np.ndarray, seed: int, limit: int = 3000) -> Pairs:
@@ -76,7 +90,7 @@ def draw_pairs(people: np.ndarray, seed: int, limit: int = 3000) -> Pairs:
     draws = (groups.same_pairs(rng, 20 * limit), groups.different_pairs(rng, 20 * limit))
     distinct = [pairs[np.sort(np.unique(np.sort(pairs), axis=0, return_index=True)[1])] for pairs in draws]
     count = min(limit, *map(len, distinct))
-    return make_pairs(np.concatenate([pairs[:count] for pairs in distinct]), np.arange(2 * count) < count)
+    return make_pairs(np.concatenate([pairs[:count] for pairs in distinct]), np.arange(2 * count) < count, people)
 
 
 def read_pairs(path: Path, names: Sequence[str], people: Sequence[str]) -> Pairs:
@@ -84,7 +98,8 @@ def read_pairs(path: Path, names: Sequence[str], people: Sequence[str]) -> Pairs
     index = PhotoIndex(names, people)
     if path.is_dir():
         listed = read_protocol(path, index)
-        return Pairs(listed[:, :2], listed[:, 2].astype(bool), listed[:, 3])
+        same = listed[:, 2].astype(bool)
+        return Pairs(listed[:, :2], same, listed[:, 3], _people_in(listed[:, :2], same, people))
 
     def is_data(fields: Sequence[str]) -> bool:
         words = " ".join(fields).split()
@@ -111,7 +126,7 @@ def read_pairs(path: Path, names: Sequence[str], people: Sequence[str]) -> Pairs
         same = parsed[:, 2].astype(bool)
     if promised is not None and len(same) not in (promised, promised // 2):
         raise FacejaxError(f"{path}: its first line promises {promised} pairs, but it has {len(same)}")
-    return make_pairs(indices, same)
+    return make_pairs(indices, same, people)
 
 
 def _parse(row: Row, index: PhotoIndex) -> tuple[int, int, bool]:

@@ -46,7 +46,7 @@ def score_pairs(model: Embedder, embeddings: Embeddings, pairs: Pairs) -> tuple[
     """Each pair's distance, and the verification metrics."""
     blocks = np.array_split(pairs.indices, range(4096, len(pairs), 4096))
     distances = np.concatenate([model.distances(embeddings[block[:, 0]], embeddings[block[:, 1]]) for block in blocks])
-    metrics = verification_metrics(distances, pairs.same, pairs.folds)
+    metrics = verification_metrics(distances, pairs)
     if model.calibration:
         metrics["threshold"] = model.threshold
         metrics["accuracy_at_threshold"] = float(np.mean((distances <= model.threshold) == pairs.same))

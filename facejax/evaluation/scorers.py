@@ -8,6 +8,7 @@ import numpy as np
 from facejax.data.faceset import FaceSet
 from facejax.data.pairs import draw_pairs
 from facejax.data.splits import Split, held_out
+from facejax.evaluation.intervals import accuracy_text
 from facejax.evaluation.protocols import score_pairs
 from facejax.recognition.calibration import ENOUGH_PEOPLE
 from facejax.recognition.embedder import Embedder
@@ -75,9 +76,9 @@ class Evaluator:
 def summary(results: dict[str, Any]) -> str:
     """An assessment's results in one line."""
     others = ", ".join(
-        f"{name} {m['accuracy']:.2%}" for name, m in results["scorers"].items() if name != results["scorer"]
+        f"{name} {m['accuracy']:.1%}" for name, m in results["scorers"].items() if name != results["scorer"]
     )
     return (
-        f"Accuracy {results['accuracy']:.2%} ± {results['standard_error']:.2%} on {results['pairs']} pairs of people "
+        f"Accuracy {accuracy_text(results)} on {results['pairs']} pairs of {results['people']} people "
         f"never trained on, by {results['scorer']}" + (f" ({others})" if others else "")
     )
