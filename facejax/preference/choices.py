@@ -1,7 +1,7 @@
 """Files of choices and tables of ratings. In memory a choice is a pair of indices, the chosen face first."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -12,6 +12,7 @@ from facejax.errors import FacejaxError
 from facejax.interop.matlab import read_matrix
 from facejax.io.formats import is_image
 from facejax.io.tables import Row, is_count, is_number, read_rows, whole
+from facejax.progress import note
 
 Wins = Int[np.ndarray, "choices 2"]
 HEADER = "first,second,choice"
@@ -21,26 +22,46 @@ NUMBERINGS = ("from-0", "from-1", "file-names")
 
 def choice_rows(path: Path) -> list[Row]:
     """The rows of a text or `.mat` file of choices, with the faces not yet looked up."""
-    if path.suffix.lower() != ".mat":
+    if path.suffix.lower() == ".mat":
+        table = read_matrix(path, 3, "ordered_data")
+        rows = [Row(path, line, [f"{value:.12g}" for value in row]) for line, row in enumerate(table.tolist(), 1)]
+    else:
         rows = read_rows(path, lambda fields: is_number(fields[-1]) or is_image(Path(fields[0])), HEADER.split(","))
-        return [row if len(row.fields) == 3 else row.words() for row in rows if not row.is_summary]
-    table = read_matrix(path, 3, "ordered_data")
-    return [Row(path, line, [f"{value:.12g}" for value in row]) for line, row in enumerate(table.tolist(), 1)]
-
-
-def read_choices(path: Path, names: Sequence[str], numbering: str = "") -> Wins:
-    """Rows of first face, second face, and 0 for the first or 1 for the second. Faces are file names or numbers."""
-    rows = choice_rows(path)
-    index = PhotoIndex(names, names)
+        rows = [row if len(row.fields) == 3 else row.words() for row in rows if not row.is_summary]
     for row in rows:
         if len(row.fields) != 3:
             raise row.error("expected two faces and a choice")
         if not is_number(row.fields[2]) or row.numbers(2)[0] not in (0, 1):
             raise row.error(f"the choice must be 0 for the first face or 1 for the second, not {row.fields[2]!r}")
+    return rows
+
+
+def choice_index(names: Sequence[str]) -> PhotoIndex:
+    """Finds photographs by their names as a UTF-8 file can hold them."""
+    written = [name.encode(errors="backslashreplace").decode() for name in names]
+    return PhotoIndex(written, written)
+
+
+def read_choices(path: Path, names: Sequence[str], numbering: str = "", removed: Collection[str] = ()) -> Wins:
+    """Rows of first face, second face, and 0 for the first or 1 for the second. Faces are file names or numbers.
+
+    A missing photograph is an error, unless it is known to have been `removed`. Then its rows are passed over.
+    """
+    index = choice_index(names)
+    gone = {name for name in removed if not index.matches(name)}
+    listed = choice_rows(path)
+    rows = [row for row in listed if gone.isdisjoint(row.fields[:2])]
+    if len(rows) < len(listed):
+        note(f"Passed over {len(listed) - len(rows)} choices about removed photographs, such as {min(gone)}")
     if rows and all(is_count(whole(face)) for row in rows for face in row.fields[:2]):
         pairs = _numbered(rows, names, numbering or ("from-1" if path.suffix.lower() == ".mat" else ""))
     else:
         pairs = np.array([[index.by_path(row, face) for face in row.fields[:2]] for row in rows], int).reshape(-1, 2)
+    return chosen_first(pairs, rows)
+
+
+def chosen_first(pairs: Int[np.ndarray, "choices 2"], rows: Sequence[Row]) -> Wins:
+    """The rows' pairs of faces, each turned so that the chosen one leads."""
     second = np.array([row.numbers(2)[0] == 1 for row in rows], bool)
     return np.where(second[:, None], pairs[:, ::-1], pairs)
 

@@ -3,16 +3,23 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from facejax.ops.distances import matmul
 from facejax.preference.choices import Wins
 from facejax.preference.faces import kinds, some_pairs
+from facejax.preference.features import fit_basis
 from facejax.preference.fitting import Problem, differences_of
 from facejax.preference.solvers import curvature, logistic
+from facejax.recognition.embedder import Embedder
 
 _CANDIDATES = 4096
 _COST = 3.0
+
+
+def selection_problem(model: Embedder, embeddings: Float[np.ndarray, "n d"], family: np.ndarray) -> Problem:
+    """What the rating page picks pairs on: all the faces, and no prior."""
+    return Problem(np.asarray(fit_basis(model, embeddings)(embeddings)), family, np.full(len(family), np.nan))
 
 
 def next_pair(
@@ -20,7 +27,7 @@ def next_pair(
 ) -> Int[np.ndarray, "2"] | None:
     """A pair that is not among `asked`, with its sides at random; None when none is left.
 
-    Where there are averaged faces, the three kinds of pair take turns.
+    Where there are averaged faces, it is of the kind that has been asked least.
     """
     count = len(problem.coordinates)
     candidates = some_pairs(rng, np.arange(count), _CANDIDATES + len(asked))
@@ -29,20 +36,23 @@ def next_pair(
         return None
     kind = kinds(problem.family, candidates)
     present = np.unique(kind)
-    candidates = np.resize(candidates[kind == present[len(asked) % len(present)]], (_CANDIDATES, 2))
+    times_asked = np.bincount(kinds(problem.family, asked), minlength=3)
+    candidates = np.resize(candidates[kind == present[np.argmin(times_asked[present])]], (_CANDIDATES, 2))
+    return rng.permutation(candidates[np.argmax(information(problem, wins, candidates))])
+
+
+def information(problem: Problem, wins: Wins, candidates: Int[np.ndarray, "n 2"]) -> Float[np.ndarray, " n"]:
+    """How much each answer would narrow the weights' posterior: most for a close call, in an unsure direction."""
     differences = differences_of(problem.coordinates, wins)
-    best = _most_informative(
-        problem.coordinates, candidates, differences, _COST * (np.arange(len(differences)) < len(wins)), problem.prior()
-    )
-    return rng.permutation(candidates[int(best)])
+    costs = _COST * (np.arange(len(differences)) < len(wins))
+    return np.asarray(_information(problem.coordinates, candidates, differences, costs, problem.prior()))
 
 
 @jax.jit
-def _most_informative(coordinates: Array, candidates: Array, differences: Array, costs: Array, prior: Array) -> Array:
-    """The answer that would narrow the weights' posterior most: a close call, in a direction that is still unsure."""
+def _information(coordinates: Array, candidates: Array, differences: Array, costs: Array, prior: Array) -> Array:
     weights = prior + logistic(differences, costs, matmul(differences, prior))
     covariance = _COST * jnp.linalg.inv(curvature(differences, costs, matmul(differences, weights)))
     steps = coordinates[candidates[:, 0]] - coordinates[candidates[:, 1]]
     variances = jnp.sum(matmul(steps, covariance) * steps, 1)
     chances = jax.nn.sigmoid(matmul(steps, weights) / jnp.sqrt(1 + jnp.pi * variances / 8))
-    return jnp.argmax(chances * (1 - chances) * variances)
+    return chances * (1 - chances) * variances

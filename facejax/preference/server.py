@@ -9,8 +9,8 @@ import json
 import os
 import secrets
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib import resources
 from pathlib import Path
@@ -23,10 +23,10 @@ from facejax.detection.align import head_crop
 from facejax.errors import FacejaxError
 from facejax.io.atomic import held
 from facejax.preference.faces import list_faces, parents, prepare_faces
-from facejax.preference.features import default_features, fit_basis, load_features
-from facejax.preference.fitting import Problem
+from facejax.preference.features import default_features, load_features
+from facejax.preference.selection import selection_problem
 from facejax.preference.session import Session
-from facejax.progress import note
+from facejax.progress import note, printable
 
 _POLICY = (
     "default-src 'none'; img-src 'self'; connect-src 'self'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; "
@@ -67,10 +67,7 @@ def rating_server(
         photos = list_faces(data)
         model = load_features(features or default_features(data))
         faces = prepare_faces(photos, model.crop, aligned)
-        embeddings = model.embed_crops(faces)
-        problem = Problem(
-            np.asarray(fit_basis(model, embeddings)(embeddings)), parents(faces), np.full(len(faces), np.nan)
-        )
+        problem = selection_problem(model, model.embed_crops(faces), parents(faces))
         session = Session(problem, faces.names.tolist(), path, goal)
         with RatingServer(session, prepare_faces(photos, head_crop(400, 320), aligned), port) as server:
             yield server
@@ -86,7 +83,7 @@ class _Handler(BaseHTTPRequestHandler):
             page = resources.files(__package__).joinpath("rate.html").read_text(encoding="utf-8")
             self._send(200, "text/html; charset=utf-8", page.replace("NONCE", self.server.nonce).encode())
         elif route == "state":
-            self._send_state(200)
+            self._answer(lambda: True)
         elif route and route.isascii() and route.isdigit() and len(route) < 10 and int(route) < len(self.server.faces):
             jpeg = io.BytesIO()
             Image.fromarray(self.server.faces.pixels(np.array(int(route)))).save(jpeg, "JPEG", quality=92)
@@ -103,13 +100,7 @@ class _Handler(BaseHTTPRequestHandler):
             action = request["action"]
         except (ValueError, TypeError, KeyError):
             return self._send(400, "text/plain", b"Expected a turn and an action.")
-        try:
-            with self.server.lock:
-                accepted = self.server.session.act(turn, action)
-        except (OSError, FacejaxError) as error:
-            note(f"error: the choice was not saved: {error}")
-            return self._send(500, "text/plain", str(error).encode())
-        self._send_state(200 if accepted else 409)
+        self._answer(lambda: self.server.session.act(turn, action))
 
     def _route(self) -> str | None:
         """What follows the token, if the request is our own page's."""
@@ -120,10 +111,16 @@ class _Handler(BaseHTTPRequestHandler):
         )
         return route if ours and slash and secrets.compare_digest(token.encode(), self.server.token.encode()) else None
 
-    def _send_state(self, status: int) -> None:
-        with self.server.lock:
-            state = self.server.session.state()
-        self._send(status, "application/json", json.dumps(state).encode())
+    def _answer(self, change: Callable[[], bool]) -> None:
+        """Make the change and send the state after it, with status 409 if it was refused."""
+        try:
+            with self.server.lock:
+                accepted = change()
+                state = self.server.session.state()
+        except (OSError, FacejaxError) as error:
+            note(f"error: nothing was saved: {error}")
+            return self._send(500, "text/plain; charset=utf-8", printable(error).encode())
+        self._send(200 if accepted else 409, "application/json", json.dumps(state).encode())
 
     def _send(self, status: int, kind: str, body: bytes) -> None:
         self.send_response(status)
@@ -138,8 +135,9 @@ class _Handler(BaseHTTPRequestHandler):
         }
         for name, value in headers.items():
             self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
+        with suppress(ConnectionError):  # The tab was closed or reloaded meanwhile.
+            self.end_headers()
+            self.wfile.write(body)
 
     def log_message(self, format: str, *args: object) -> None:
         """Addresses hold the token, so they are not logged."""

@@ -1,14 +1,14 @@
 """Measuring how well a taste is learned: on faces never seen, and on the usual split of pairs beside it."""
 
+import hashlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from facejax.data.faceset import FaceSet
-from facejax.errors import FacejaxError
 from facejax.preference.choices import Wins, consensus, wins_from_scores
 from facejax.preference.faces import parents, sides, some_pairs
 from facejax.preference.features import fit_basis
@@ -16,9 +16,12 @@ from facejax.preference.fitting import Problem, fit_head
 from facejax.preference.ranker import Ranker
 from facejax.preference.selection import next_pair
 from facejax.preference.siamese import SiameseSettings, fine_tune
+from facejax.progress import track
 from facejax.recognition.embedder import Embedder
 
 CURVE = (10, 25, 50, 100, 200, 400, 1000)
+_LEAST_TRAINING_CHOICES = 5
+_ENOUGH_TEST_PAIRS = 500
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,14 @@ class Taste:
     others: Float[np.ndarray, "raters faces"]  # Other people's ratings, for the prior; NaN where there is none.
     wins: Wins | None = None
     scores: Float[np.ndarray, " faces"] | None = None
+    is_random: Bool[np.ndarray, " choices"] | None = None  # Which of `wins` were between random pairs.
+
+    def testable(self, wins: Wins) -> Wins:
+        """Those of these choices that were between random pairs."""
+        if self.wins is None or self.is_random is None:
+            return wins
+        as_number = (self.others.shape[1], 1)
+        return wins[np.isin(wins @ as_number, self.wins[self.is_random] @ as_number)]
 
     def choices_among(self, usable: np.ndarray, most: int, rng: np.random.Generator) -> Wins:
         """In random order, the recorded choices between usable faces, or up to `most` that the scores imply."""
@@ -66,6 +77,23 @@ class StudySettings:
     active: int = 0
     seed: int = 0
     siamese: SiameseSettings = field(default_factory=SiameseSettings)
+
+
+class Trials(NamedTuple):
+    """Choices that a model was tested on, and 1 for each that it got right."""
+
+    wins: Wins
+    right: Float[np.ndarray, " choices"]
+
+
+class Measurement(NamedTuple):
+    """What one set of held-out faces showed."""
+
+    rater: int
+    unseen: Trials
+    pair_split: Trials  # On new pairs of the training faces.
+    win_rate: Trials  # The same pairs, by how often each face had won.
+    curves: dict[str, dict[int, Trials]]  # On the held-out faces, after so many choices or questions.
 
 
 class Study:
@@ -107,43 +135,86 @@ class Study:
         """Every face's features under this ranker's network, which may have been fine-tuned."""
         return self.embeddings if ranker.features is self.features else ranker.features.embed_crops(self.faces)
 
-    def measure(self, taste: Taste, number: int, folder: Path) -> dict[str, Any] | None:
-        """One draw of held-out faces; None if the person told none of them apart."""
-        settings = self.settings
+    def measure(self, taste: Taste, number: int, folder: Path, rater: int = 0) -> Measurement | None:
+        """Test a taste that has scores on one draw of held-out faces; None if it tells too few faces apart."""
+        assert taste.scores is not None
         rng = np.random.default_rng((self.settings.seed, number))
-        known = np.unique(taste.wins) if taste.wins is not None else np.flatnonzero(~np.isnan(np.asarray(taste.scores)))
-        people = np.unique(self.family[known])
-        usable, unseen = sides(self.family, rng.permutation(people)[: round(settings.test_share * len(people))])
-        wins = taste.choices_among(usable, settings.pairs, rng)
-        test = taste.choices_among(unseen, 5000, rng)
-        if not len(test) or len(wins) < 5:
+        people = np.unique(self.family[~np.isnan(taste.scores)])
+        usable, unseen = sides(self.family, rng.permutation(people)[: round(self.settings.test_share * len(people))])
+        wins = taste.choices_among(usable, self.settings.pairs, rng)
+        return self._test(taste, rater, usable, wins, taste.choices_among(unseen, 5000, rng), rng, folder)
+
+    def measure_choices(self, taste: Taste, draws: int, folder: Path) -> list[Measurement | None]:
+        """Test each recorded choice between a random pair, by a model that saw neither of its faces.
+
+        Of very many such choices, `draws` sets of held-out faces test enough.
+        """
+        assert taste.wins is not None
+        rng = np.random.default_rng(self.settings.seed)
+        size = round(self.settings.test_share * len(np.unique(self.family[taste.wins])))
+        untested = rng.permutation(taste.testable(taste.wins))
+        total = len(untested)
+        splits: list[tuple[np.ndarray, Wins]] = []
+        while len(untested) and (len(splits) < draws or total - len(untested) < _ENOUGH_TEST_PAIRS):
+            usable, unseen = sides(self.family, _first_people(self.family[untested], size))
+            held_out = unseen[untested].all(1)
+            splits.append((usable, untested[held_out]))
+            untested = untested[~held_out]
+
+        measurements = []
+        for usable, test in track(splits, "Measuring", len(splits)):
+            wins = taste.choices_among(usable, self.settings.pairs, rng)
+            stage = f"held-out-{hashlib.sha256(wins.tobytes()).hexdigest()[:12]}"  # No other split may resume it.
+            measurements.append(self._test(taste, 0, usable, wins, test, rng, folder / stage))
+        return measurements
+
+    def _test(
+        self,
+        taste: Taste,
+        rater: int,
+        usable: np.ndarray,
+        wins: Wins,
+        test: Wins,
+        rng: np.random.Generator,
+        folder: Path,
+    ) -> Measurement | None:
+        """Learn from `wins`, which are among the `usable` faces, and try the `test` choices."""
+        settings = self.settings
+        if not len(test) or len(wins) < _LEAST_TRAINING_CHOICES:
             return None
         prepared = self._prepare(taste, usable)
         problem = prepared[1]
         ranker = self.fit(taste, wins, usable, folder, prepared)
-        coordinates = np.asarray(ranker.basis(self.embeddings_for(ranker)))
-        result: dict[str, Any] = {
-            "accuracy": _accuracy(ranker.head, coordinates, test),
-            "cost": ranker.head.cost,
-            "test_pairs": len(test),
-        }
+        unseen = _trials(ranker.head, np.asarray(ranker.basis(self.embeddings_for(ranker))), test)
 
-        def accuracy(train: Wins, tested: Wins, cost: float = settings.cost) -> float:
-            return _accuracy(
-                fit_head(problem, train, self._convex_method(), cost, settings.seed), problem.coordinates, tested
-            )
+        def trials(train: Wins, tested: Wins, cost: float = settings.cost) -> Trials:
+            head = fit_head(problem, train, self._convex_method(), cost, settings.seed)
+            return _trials(head, problem.coordinates, tested)
 
         cut = 4 * len(wins) // 5
-        won, shown = (np.bincount(faces.ravel(), minlength=len(usable)) for faces in (wins[:cut, 0], wins[:cut]))
+        last_fifth = taste.testable(wins[cut:])
         # Weak regularisation (C = 30), since these faces were in training.
-        result["pair_split"] = accuracy(wins[:cut], wins[cut:], settings.cost or 30.0)
-        result["win_rate_baseline"] = _accuracy(np.subtract, (won + 0.5) / (shown + 1), wins[cut:])
-        result["curve"] = {size: accuracy(wins[:size], test) for size in CURVE if size < len(wins) and settings.curve}
+        pair_split = trials(wins[:cut], last_fifth, settings.cost or 30.0)
+        won = np.bincount(wins[:cut, 0], minlength=len(usable))
+        shown = np.bincount(wins[:cut].ravel(), minlength=len(usable))
+        win_rate = _trials(np.subtract, (won + 0.5) / (shown + 1), last_fifth)
+
+        curves = {"curve": {size: trials(wins[:size], test) for size in CURVE if size < len(wins) and settings.curve}}
         if settings.active and taste.scores is not None:
             for name, asked in _questions(problem, taste.scores, usable, settings.active, rng).items():
                 sizes = sorted({*(size for size in CURVE if size < len(asked)), len(asked)})
-                result[name] = {size: accuracy(wins_from_scores(taste.scores, asked[:size]), test) for size in sizes}
-        return result
+                curves[name] = {size: trials(wins_from_scores(taste.scores, asked[:size]), test) for size in sizes}
+        return Measurement(rater, unseen, pair_split, win_rate, curves)
+
+
+def _first_people(pairs: np.ndarray, count: int) -> list[int]:
+    """The people in the first of these pairs, and in as many more as make up `count`."""
+    people: set[int] = set()
+    for pair in pairs:
+        people.update(pair.ravel().tolist())
+        if len(people) >= count:
+            break
+    return sorted(people)
 
 
 def _questions(
@@ -162,29 +233,8 @@ def _questions(
     return {"chosen_pairs": rows[asked], "random_pairs": some_pairs(rng, rows, 2 * count)}
 
 
-def _accuracy(head: Any, coordinates: np.ndarray, wins: Wins) -> float:
+def _trials(head: Any, coordinates: np.ndarray, wins: Wins) -> Trials:
     """A logit of exactly 0 counts half."""
-    padded = np.resize(wins, (1024 * -(-len(wins) // 1024), 2))
-    return float(np.mean(np.sign(head(coordinates[padded[:, 0]], coordinates[padded[:, 1]])[: len(wins)])) + 1) / 2
-
-
-def summarise(measurements: list[dict[str, Any] | None]) -> dict[str, Any]:
-    """Means over the draws or raters, each with its standard error."""
-    rows = [row for row in measurements if row]
-    if not rows:
-        raise FacejaxError("too few choices: none is between two held-out faces. Collect more, or raise test_share")
-
-    def spread(values: list[float]) -> list[float]:
-        return [float(np.mean(values)), float(np.std(values, ddof=1) / len(values) ** 0.5) if len(values) > 1 else 0.0]
-
-    results: dict[str, Any] = dict(
-        zip(("accuracy", "standard_error"), spread([row["accuracy"] for row in rows]), strict=True)
-    )
-    results |= {
-        "draws": len(rows),
-        **{key: spread([row[key] for row in rows]) for key in ("pair_split", "win_rate_baseline")},
-    }
-    for key in ("curve", "chosen_pairs", "random_pairs"):
-        if sizes := [size for size in rows[0].get(key, ()) if all(size in row[key] for row in rows)]:
-            results[key] = {size: spread([row[key][size] for row in rows]) for size in sizes}
-    return {**results, "each": [row["accuracy"] for row in rows]}
+    padded = np.resize(wins, (1024 * (len(wins) // 1024 + 1), 2))
+    logits = head(coordinates[padded[:, 0]], coordinates[padded[:, 1]])[: len(wins)]
+    return Trials(wins, (np.sign(logits) + 1) / 2)
