@@ -14,7 +14,7 @@ from facejax.data.splits import held_out
 from facejax.evaluation.protocols import score_pairs
 from facejax.models.scorers import Verifier
 from facejax.recognition.embedder import Embedder
-from facejax.reports.page import write_table
+from facejax.reports.comparisons import write_ablation_report
 from facejax.runs.config import without
 from facejax.runs.data import load_split
 from facejax.runs.deepid import check_settings, train_patch_networks
@@ -72,10 +72,7 @@ def recipe(run: Run) -> str:
         for name, model in models.items()
     }
     run.write_results({"ablations": rows})
-    cells = [
-        [name, *(f"{m['accuracy']:.1%} ± {m['standard_error']:.1%}" for m in rows[name].values())] for name in rows
-    ]
-    return write_table(run.folder, "Ablations of DeepID", ["change", *tests], cells)
+    return write_ablation_report(run, split, models["unchanged"], rows)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from facejax.cli.experiment import main
+from facejax.evaluation.intervals import accuracy_text, estimate
 from facejax.evaluation.protocols import score_gallery, score_pairs
 from facejax.recognition.search import nearest
 from facejax.reports.eigenfaces import write_report
@@ -67,12 +68,19 @@ def recipe(run: Run) -> str:
     for count in np.unique(np.geomspace(1, model.size, 12).round().astype(int)).tolist():
         rows, _ = nearest(model, *(model.project(x * (np.arange(model.size) < count)) for x in (asked, stored)))
         results["rank_1_by_components"][count] = float(np.mean((gallery.people[rows] == probes.people)[known]))
-    text = f"Rank-1 accuracy {results['rank_1']:.2%} on {known.sum()} probes, with {model.size} components"
+    closest, _ = nearest(model, asked, stored)
+    right = gallery.people[closest] == probes.people
+    identification = estimate(right[known], probes.labels()[known, None])._asdict()
+    results["identification"] = identification
+    text = (
+        f"Rank-1 accuracy {accuracy_text(identification)} on {known.sum()} probes of {identification['people']} "
+        f"people, with {model.size} components"
+    )
     if protocol.split:
         results |= score_pairs(model, model.embed_crops(protocol.split.test), protocol.split.pairs)[1]
-        text += f"; verification {results['accuracy']:.2%} ± {results['standard_error']:.2%}"
+        text += f"; verification {accuracy_text(results)}"
 
-    write_report(run, model, pca, protocol, (stored, asked), results)
+    write_report(run, model, pca, protocol, closest, results)
     finish_with_gallery(run, model, results, gallery.people, stored)
     return text
 

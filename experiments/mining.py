@@ -14,7 +14,7 @@ from facejax.cli.experiment import main
 from facejax.errors import TrainingError
 from facejax.evaluation.protocols import score_pairs
 from facejax.models.scorers import Euclidean
-from facejax.reports.triplet import write_comparison
+from facejax.reports.comparisons import write_mining_report
 from facejax.runs.config import without
 from facejax.runs.data import load_split
 from facejax.runs.folder import Run
@@ -70,7 +70,8 @@ def recipe(run: Run) -> str:
             rows[name] |= score_pairs(model, model.embed_crops(split.test), split.pairs)[1]
         except TrainingError as error:
             rows[name] = {"failed": str(error)}
-    return write_comparison(run, rows)
+    run.write_results({"strategies": rows})
+    return write_mining_report(run, split, start, rows)
 
 
 if __name__ == "__main__":

@@ -17,12 +17,12 @@ from facejax.preference.features import default_features
 from facejax.preference.fitting import METHODS
 from facejax.preference.ranker import save_ranker
 from facejax.preference.siamese import SiameseSettings
-from facejax.preference.study import StudySettings, summarise
-from facejax.progress import track
+from facejax.preference.study import StudySettings
+from facejax.preference.summary import verdict
 from facejax.reports.preference import write_report
 from facejax.runs.config import ALIGNED, SEED, Key
 from facejax.runs.folder import Run
-from facejax.runs.preference import load_study
+from facejax.runs.preference import load_study, measure_tastes
 
 PRESETS: dict[str, dict[str, object]] = {"default": {}, "study": {"features": "fc6", "method": "svm", "prior": False}}
 KEYS = {
@@ -30,7 +30,9 @@ KEYS = {
     "aligned": ALIGNED,
     "choices": Key("", "one person's choices, as `facejax rate` writes them, or a .mat"),
     "numbering": Key("", f"if the choices' face numbers are ambiguous: {', '.join(NUMBERINGS)}"),
-    "draws": Key(5, "for one person's choices: how often to draw the held-out faces", most=10_000),
+    "draws": Key(
+        5, "for one person: how often to draw held-out faces; few choices take as many as test them all", most=10_000
+    ),
     "prior_ratings": Key("", "other people's ratings, to start that person from"),
     "prior_data": Key("", "the faces that those people rated, if they are not data"),
     "ratings": Key("", "a table of many raters' scores, in place of choices"),
@@ -65,13 +67,7 @@ def recipe(run: Run) -> str:
     """Measure the model on held-out faces, then fit it to all of them and save it."""
     config = run.config
     study, tastes = load_study(run)
-    results = summarise(
-        [
-            study.measure(taste, n, run.stage(f"draw-{n}"))
-            for n, taste in track(tastes.items(), "Measuring", len(tastes))
-        ]
-    )
-    results["simulated"] = not (config.choices or config.ratings)
+    results = measure_tastes(run, study, tastes)
 
     taste = next(iter(tastes.values()))
     everyone = np.ones(len(study.faces), bool)
@@ -83,13 +79,10 @@ def recipe(run: Run) -> str:
     )
     save_ranker(ranker, run.folder / "model", config.features or default_features(config.data), config.weights)
     shown = prepare_faces(list_faces(config.data), head_crop(160, 128), config.aligned)
-    write_report(run, shown, ranker.scores_of(study.embeddings_for(ranker)[: len(shown)]), results)
+    write_report(run, study, shown, ranker.scores_of(study.embeddings_for(ranker)[: len(shown)]), results)
     run.write_results(results)
-    return (
-        ("The rater is simulated, not a person. " if results["simulated"] else "")
-        + f"Accuracy {results['accuracy']:.1%} ± {results['standard_error']:.1%} on faces never seen "
-        + f"(4:1 pair split {results['pair_split'][0]:.1%}; win rate alone there {results['win_rate_baseline'][0]:.1%})"
-    )
+    headline, details = verdict(results)
+    return ("The rater is simulated, not a person. " if results["simulated"] else "") + f"{headline}. {details}"
 
 
 if __name__ == "__main__":

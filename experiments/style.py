@@ -55,7 +55,7 @@ def recipe(run: Run) -> str:
         raise KeyboardInterrupt
     if result.outcome == "diverged":
         raise TrainingError(f"{DIVERGED}. The best picture so far is {run.folder / 'result.png'}")
-    write_report(run.folder, content, styles, result)
+    write_report(run, content, styles, result)
     best = min(result.history, key=lambda entry: (-entry["size"], entry["loss"]))
     run.write_results({"outcome": result.outcome, "steps": len(result.history), **best})
     return f"{result.outcome.capitalize()} after {len(result.history)} steps: {run.folder / 'result.png'}"

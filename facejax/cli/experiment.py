@@ -1,7 +1,10 @@
 """The command line of an experiment: `--workdir`, `--preset`, and a flag for every key of its config."""
 
 import argparse
+import shlex
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +16,7 @@ from facejax.io.downloads import needing
 from facejax.process import speed_up
 from facejax.progress import printable
 from facejax.registry import load_plugin
-from facejax.runs.config import Keys, configure, flatten
+from facejax.runs.config import Keys, configure, flatten, setting_text
 from facejax.runs.folder import Run, default_folder, open_run
 from facejax.training import processes
 
@@ -46,12 +49,17 @@ def main(
             processes.join(arguments.coordinator or "", arguments.processes, arguments.process)
         downloads = downloads_for(config.get("data"), config.get("eval_data"))
         with needing(*downloads), open_run(folder, config, keys, other_outputs) as run:
-            if summary := recipe(run):
+            if summary := recipe(replace(run, keys=keys, command=command_line(name, sys.argv[1:]))):
                 print(f"{summary}\nReport: {printable(folder / 'report.html')}")
         processes.wait_for_others()
         return 0
 
     processes.exit_process(guarded(work))
+
+
+def command_line(name: str, arguments: Sequence[str]) -> str:
+    """What to type into a shell to run this experiment with these arguments."""
+    return shlex.join(["python", "-m", f"experiments.{name}", *arguments])
 
 
 def build_parser(name: str, description: str | None, keys: Keys, presets: Presets, distributed: bool) -> Parser:
@@ -73,7 +81,7 @@ def build_parser(name: str, description: str | None, keys: Keys, presets: Preset
     settings = parser.add_argument_group("settings")
     for dotted, default in flatten(configure(keys, presets["default"]).to_dict()).items():
         key = keys[dotted]
-        shown = ",".join(map(str, default)) if isinstance(default, tuple) else str(default)
+        shown = setting_text(default)
         choices = f": {', '.join(key.choices)}" if key.choices else ""
         text = key.help + choices + (f" (default: {shown})" if shown else "")
         optional: dict[str, Any] = {"nargs": "?", "const": True} if isinstance(default, bool) else {}

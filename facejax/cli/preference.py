@@ -1,11 +1,11 @@
 """`facejax rate`, `rank` and `average`."""
 
-import shlex
 import sys
 import webbrowser
 from argparse import Namespace
 from contextlib import suppress
 
+from facejax.cli.experiment import command_line
 from facejax.cli.output import each, emit, note_crowd
 from facejax.io.folders import as_list
 from facejax.io.images import ImageLike, describe
@@ -28,8 +28,10 @@ def rate(arguments: Namespace) -> None:
             server.serve_forever()
     flags = [f"--config.data={arguments.data}", f"--config.choices={arguments.output}"]
     flags += ["--config.aligned"] if arguments.aligned else []
+    flags += [f"--config.features={arguments.features}"] if arguments.features else []
+    flags += [f"--plugin={plugin}" for plugin in arguments.plugin]
     note("")
-    note(f"Train on them: python -m experiments.preference {shlex.join(flags)}")
+    note(f"Train on them: {command_line('preference', flags)}")
 
 
 def rank(arguments: Namespace) -> int:

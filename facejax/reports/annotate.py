@@ -1,17 +1,21 @@
 """Boxes, landmarks and names drawn on a photograph."""
 
+import math
 from collections.abc import Iterable
-from importlib import metadata
 from typing import TYPE_CHECKING
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from facejax.detection.face import Face
 from facejax.io.images import ImageLike, read_image
+from facejax.progress import printable
 
 if TYPE_CHECKING:  # `facejax detect` does without JAX.
     from facejax.recognition.gallery import Match
 
+Colour = tuple[int, int, int]
+_LEAST_SIZE = 12
 _KNOWN = (0, 140, 70)
 _UNKNOWN = (200, 60, 30)
 
@@ -20,7 +24,6 @@ def annotate(image: ImageLike, faces: Iterable["Face | Match"]) -> Image.Image:
     """An upright copy of the photograph with the results of `detect`, `faces` or `Gallery.identify` on it."""
     picture = Image.fromarray(read_image(image))
     draw = ImageDraw.Draw(picture)
-    typeface = metadata.distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
     for face in faces:
         assert face.box is not None
         x1, y1, x2, y2 = face.box
@@ -31,12 +34,24 @@ def annotate(image: ImageLike, faces: Iterable["Face | Match"]) -> Image.Image:
             for x, y in face.landmarks:
                 draw.circle((x, y), line, fill=colour)
             continue
-        label = face.name or "unknown"
-        font = ImageFont.truetype(str(typeface), max(12, round((x2 - x1) / 7)))
-        width = font.getlength(label) + 2 * line
-        height = 1.3 * font.size
-        left = max(0, min(x1, picture.width - width))
-        top = min(y2, picture.height - height)
-        draw.rectangle((left, top, left + width, top + height), fill=colour)
-        draw.text((left + line, top + height / 2), label, font=font, fill="white", anchor="lm")
+        size = max(_LEAST_SIZE, round((x2 - x1) / 7))
+        _draw_label(picture, printable(face.name or "unknown"), (x1, y2), size, colour)
     return picture
+
+
+def _draw_label(picture: Image.Image, text: str, corner: tuple[float, float], size: int, colour: Colour) -> None:
+    """White on `colour`, moved and if need be shrunk so that all of it is in the picture."""
+    from facejax.reports.fonts import font_runs  # `facejax detect` does without Matplotlib.
+
+    runs = [(piece, ImageFont.truetype(font, size)) for piece, font in font_runs(text)]
+    margin = size / 5
+    width = sum(font.getlength(piece) for piece, font in runs) + 2 * margin
+    label = Image.new("RGB", (math.ceil(width), math.ceil(1.4 * size)), colour)
+    left = margin
+    for piece, font in runs:
+        ImageDraw.Draw(label).text((left, 1.05 * size), piece, font=font, fill="white", anchor="ls")
+        left += font.getlength(piece)
+    label.thumbnail(picture.size)
+    x = np.clip(corner[0], 0, picture.width - label.width)
+    y = np.clip(corner[1], 0, picture.height - label.height)
+    picture.paste(label, (round(x), round(y)))

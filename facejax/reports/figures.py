@@ -1,68 +1,63 @@
-"""The pictures that several reports share."""
+"""The charts that several reports share. Each is narrow enough for a phone, and holds no name of the user's."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
 
 from facejax.recognition.roc import roc
 
-
-def panels(count: int = 1, height: float = 3.2) -> tuple[Figure, Any]:
-    """A figure with a row of `count` plots."""
-    figure = Figure(figsize=(min(10, 5.5 * count), height), layout="constrained")
-    axes = figure.subplots(1, count, squeeze=False)[0]
-    for plot in axes:
-        plot.spines[["top", "right"]].set_visible(False)
-        plot.grid(alpha=0.25)
-    return figure, axes
+PERCENT = FuncFormatter(lambda share, _: f"{100 * share:.4g}%")
+PLAIN = FuncFormatter(lambda number, _: f"{number:g}")
 
 
-def picture_grid(images: Sequence[np.ndarray], captions: Sequence[str], columns: int, width: float = 10) -> Figure:
-    """Images from 0 to 255, grey or RGB and all of one shape, each under its caption."""
-    rows = -(-len(images) // columns)
-    cell = width / columns
-    caption = 0.08 + 0.15 * (1 + max(text.count("\n") for text in captions))
-    tall = 0.94 * cell * images[0].shape[0] / images[0].shape[1]
-    figure = Figure(figsize=(width, rows * (tall + caption)))
-    for place, (image, text) in enumerate(zip(images, captions, strict=True)):
-        row, column = divmod(place, columns)
-        plot = figure.add_axes(
-            ((column + 0.03) / columns, 1 - (row + 1) / rows, 0.94 / columns, tall / (tall + caption) / rows)
-        )
-        plot.imshow(np.clip(image, 0, 255).astype(np.uint8), cmap="gray", vmin=0, vmax=255)
-        plot.set_title(text, fontsize=8, pad=3, parse_math=False)
-        plot.set_axis_off()
-    return figure
+def chart(xlabel: str, ylabel: str, height: float = 3.0) -> tuple[Figure, Axes]:
+    """A figure with one plot, whose axes say what they are."""
+    figure = Figure(figsize=(4.2, height), layout="constrained")
+    plot = figure.subplots()
+    plot.spines[["top", "right"]].set_visible(False)
+    plot.grid(alpha=0.25)
+    plot.set(xlabel=xlabel, ylabel=ylabel, axisbelow=True)
+    return figure, plot
 
 
-def curves(history: Sequence[Mapping[str, float]], names: Sequence[str]) -> Figure:
-    """One plot for each of these metrics that was logged."""
-    names = [name for name in names if name in history[0]]
-    figure, axes = panels(len(names), 2.8)
-    for plot, name in zip(axes, names, strict=True):
-        plot.plot(
-            [entry["step"] for entry in history],
-            [entry[name] for entry in history],
-            marker="." if len(history) < 5 else "",
-        )
-        plot.set(xlabel="step", title=name.replace("_", " "))
-    return figure
+def curves(history: Sequence[Mapping[str, float]], names: Sequence[str]) -> dict[str, Figure]:
+    """A chart for each of these metrics that was logged."""
+    figures = {}
+    steps = [entry["step"] for entry in history]
+    for name in names:
+        if name in history[0]:
+            label = name.replace("_", " ")
+            figures[label], plot = chart("training step", label, 2.6)
+            plot.plot(steps, [entry[name] for entry in history], marker="." if len(history) < 5 else "")
+            if name in ("accuracy", "active"):
+                plot.yaxis.set_major_formatter(PERCENT)
+    return figures
 
 
-def roc_and_distances(distances: Mapping[str, np.ndarray], same: np.ndarray, chosen: str, threshold: float) -> Figure:
-    """Each scorer's ROC curve, and the chosen one's distances with its threshold."""
-    figure, (left, right) = panels(2, 3.6)
+def roc_chart(distances: Mapping[str, np.ndarray], same: np.ndarray) -> Figure:
+    """Each scorer's ROC curve, from the least false-accept rate that the pairs can measure."""
+    figure, plot = chart("false accept rate (FAR)", "true accept rate (TAR)")
+    least = 1 / (~same).sum()
     for name, values in distances.items():
         false, true, _ = roc(values, same)
-        left.step(np.maximum(false, 0.5 / (~same).sum()), true, where="post", label=name.replace("_", " "))
-    left.set(xscale="log", xlabel="false accept rate", ylabel="true accept rate")
-    bins = np.histogram_bin_edges(distances[chosen], 40)
-    right.hist(distances[chosen][same], bins, alpha=0.6, label="one person")
-    right.hist(distances[chosen][~same], bins, alpha=0.6, label="two people")
-    right.axvline(threshold, color="black", linestyle="--", label="threshold")
-    right.set(xlabel=f"distance ({chosen.replace('_', ' ')})", ylabel="pairs")
-    left.legend(loc="lower right")
-    right.legend()
+        measured = false > 0
+        plot.step(false[measured], true[measured], where="post", label=name.replace("_", " "))
+    plot.set(xscale="log", xlim=(least, 1))
+    plot.xaxis.set_major_formatter(PERCENT)
+    plot.yaxis.set_major_formatter(PERCENT)
+    plot.legend(loc="lower right")
+    return figure
+
+
+def distance_chart(distances: np.ndarray, same: np.ndarray, scorer: str, threshold: float) -> Figure:
+    """The distances within and between people, with the threshold."""
+    figure, plot = chart(f"distance ({scorer.replace('_', ' ')})", "pairs")
+    bins = np.histogram_bin_edges(distances, 40).tolist()
+    plot.hist(distances[same], bins, alpha=0.6, label="one person")
+    plot.hist(distances[~same], bins, alpha=0.6, label="two people")
+    plot.axvline(threshold, color="black", linestyle="--", label="threshold")
+    plot.legend()
     return figure

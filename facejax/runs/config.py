@@ -100,6 +100,11 @@ def configure(keys: Keys, preset: Mapping[str, Any]) -> ConfigDict:
     return config
 
 
+def setting_text(value: Any) -> str:
+    """A setting's value as it is typed."""
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings by their dotted names."""
     flat: dict[str, Any] = {}

@@ -43,6 +43,8 @@ class Run:
     config: ConfigDict
     format: int = FORMAT
     recorded_inputs: dict[str, Any] | None = None  # Once it has made something, what that was made from.
+    keys: Keys = field(default_factory=dict)  # What each setting means.
+    command: str = ""  # As typed, for a report to give.
     started: float = field(default_factory=time.monotonic)
 
     def stage(self, name: str) -> Path:
