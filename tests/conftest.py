@@ -232,3 +232,27 @@ def narrow_vgg(tmp_path_factory):
         files[name] = tmp_path_factory.mktemp("vgg") / "model.safetensors"
         save_file({key: value.astype(np.float32) for key, value in tensors.items()}, files[name])
     return files
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    """A headless browser that can look up no host's name."""
+    from selenium import webdriver
+
+    if request.param == "firefox":
+        program, driver = shutil.which("firefox") or shutil.which("firefox-esr"), shutil.which("geckodriver")
+        options, start, service = webdriver.FirefoxOptions(), webdriver.Firefox, webdriver.FirefoxService
+        options.add_argument("-headless")
+        options.set_preference("network.dns.disabled", True)
+    else:
+        program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+        options, start, service = webdriver.ChromeOptions(), webdriver.Chrome, webdriver.ChromeService
+        quiet = "disable-quic disable-background-networking disable-component-update disable-sync no-first-run"
+        for flag in ("headless", "no-sandbox", "disable-gpu", *quiet.split()):
+            options.add_argument(f"--{flag}")
+        options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    if not (program and driver):
+        pytest.skip(f"needs {request.param} and its driver")
+    options.binary_location = program
+    with start(options, service(driver)) as opened:
+        yield opened

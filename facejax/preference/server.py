@@ -57,8 +57,12 @@ def rating_server(
     aligned: bool = False,
     goal: int = 200,
     port: int = 0,
+    seed: int | None = None,
 ) -> Iterator[RatingServer]:
-    """A server that is ready to `serve_forever()` at its `url`, adding to the choices in `output`."""
+    """A server that is ready to `serve_forever()` at its `url`, adding to the choices in `output`.
+
+    With a `seed`, the same answers lead to the same pairs.
+    """
     if port > 65535:
         raise FacejaxError(f"a port is at most 65535, not {port}")
     path = Path(output).expanduser().resolve()
@@ -68,7 +72,7 @@ def rating_server(
         model = load_features(features or default_features(data))
         faces = prepare_faces(photos, model.crop, aligned)
         problem = selection_problem(model, model.embed_crops(faces), parents(faces))
-        session = Session(problem, faces.names.tolist(), path, goal)
+        session = Session(problem, faces.names.tolist(), path, goal, seed)
         with RatingServer(session, prepare_faces(photos, head_crop(400, 320), aligned), port) as server:
             yield server
 

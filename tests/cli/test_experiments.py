@@ -19,12 +19,12 @@ def results(folder):
     return json.loads((folder / "results.json").read_text())
 
 
-@pytest.mark.parametrize(("name", "pictures"), [("deepid", 6), ("triplet", 5), ("eigenfaces", 5)])
-def test_a_run_leaves_results_config_model_and_report(finished_run, name, pictures):
+@pytest.mark.parametrize(("name", "charts"), [("deepid", 7), ("triplet", 6), ("eigenfaces", 1)])
+def test_a_run_leaves_results_config_model_and_report(finished_run, name, charts):
     folder = finished_run(name)
     assert 0.8 < results(folder)["accuracy"] < 1
     assert json.loads((folder / "config.json").read_text())["data"] == "demo"
-    assert (folder / "report.html").read_text().count('src="data:image/png') == pictures
+    assert (folder / "report.html").read_text().count('src="data:image/png') == charts
     assert facejax.load_model(folder).threshold > 0
 
 
@@ -97,7 +97,7 @@ def test_the_ablations_make_their_table(python, tmp_path, compile_quickly):
     areas = {name: row["test"]["auc"] for name, row in results(tmp_path)["ablations"].items()}
     assert areas["softmax over the people"] == areas["unchanged"]  # Which is what the default does.
     assert len(set(areas.values())) == 5
-    assert done.stdout.count("±") == 14
+    assert done.stdout.count("% to ") == 14
 
 
 def test_eigenfaces_agrees_with_scikit_learn(finished_run, orl):

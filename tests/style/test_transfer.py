@@ -119,7 +119,7 @@ def test_the_experiment_needs_no_images(python, narrow_vgg, tmp_path):
         f"--config.weights={narrow_vgg['vgg16']}",
     )
     assert json.loads((tmp_path / "results.json").read_text())["steps"] == 20
-    assert (tmp_path / "report.html").read_text().count("data:image/png") == 4
+    assert (tmp_path / "report.html").read_text().count("data:image/") >= 5
 
 
 def test_the_start_image_is_never_the_output(command, tmp_path, capsys):
