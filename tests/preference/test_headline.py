@@ -45,19 +45,21 @@ def write_choices(folder, wins):
 
 
 def test_the_headline_is_the_accuracy_on_faces_kept_aside(orl, tmp_path, rng):
-    aside = [orl / f"s{person}" / f"{number}.pgm" for person in range(1, 41) for number in (4, 9)]
-    rows = []
+    errors = []
     for rater in range(3):
-        folder = tmp_path / str(rater)
-        paths = copy_faces(orl, folder)
-        scores = brightness([*paths, *aside], rng)
-        sit(folder, by_scores(dict(zip((path.name for path in paths), scores, strict=False))), 160 + rater)
+        folder, people = tmp_path / str(rater), rng.permutation(40) + 1
+        names = [f"s{person}/{number}.pgm" for person in people for number in (1, 4, 9)]
+        for name in names[:78]:
+            (folder / "faces" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(orl / name, folder / "faces" / name)
+        scores = brightness([orl / name for name in names], rng)
+        sit(folder, by_scores(dict(zip(names, scores, strict=True))), 160 + rater)
         results = train(folder, **QUICK)
-        truth = accuracy_on(folder / "run", aside, scores[40:], aligned=True)
+        truth = accuracy_on(folder / "run", [orl / name for name in names[78:]], scores[78:], aligned=True)
         assert results["interval_low"] < truth < results["interval_high"]
         assert results["above_chance"] and 80 <= results["test_pairs"] < 110
-        rows.append(results["accuracy"] - truth)
-    assert abs(np.mean(rows)) < 0.06
+        errors.append(results["accuracy"] - truth)
+    assert abs(np.mean(errors)) < 0.08  # Three raters leave about 0.04 of noise. Close calls would be 0.2 too low.
 
 
 def test_thirty_coin_flips_give_counts_and_no_figure(orl, tmp_path, rng):
