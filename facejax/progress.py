@@ -6,9 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TypeVar
 
-T = TypeVar("T")
 _SECONDS_BETWEEN_LINES = 20
 # Control characters, line separators, changes of writing direction, and the bytes of names that are not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -70,7 +68,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, s
         yield update
 
 
-def track(items: Iterable[T], title: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], title: str, total: int) -> Iterator[T]:
     """Pass the items on, showing how many of `total` are done."""
     with progress(title, total) as update:
         for count, item in enumerate(items, 1):

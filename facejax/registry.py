@@ -11,15 +11,14 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module, metadata, util
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from facejax.errors import FacejaxError
 
-T = TypeVar("T")
 ENTRY_POINTS = "facejax.plugins"
 
 
-class Registry(Generic[T]):
+class Registry[T]:
     """Things of one kind, by name."""
 
     def __init__(self, kind: str) -> None:

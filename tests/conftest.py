@@ -248,8 +248,10 @@ def browser(request):
         program, driver = shutil.which("chromium"), shutil.which("chromedriver")
         options, start, service = webdriver.ChromeOptions(), webdriver.Chrome, webdriver.ChromeService
         quiet = "disable-quic disable-background-networking disable-component-update disable-sync no-first-run"
-        for flag in ("headless", "no-sandbox", "disable-gpu", *quiet.split()):
+        for flag in ("headless", "disable-gpu", *quiet.split()):
             options.add_argument(f"--{flag}")
+        if hasattr(os, "geteuid") and os.geteuid() == 0:
+            options.add_argument("--no-sandbox")  # It will not start as root otherwise.
         options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
     if not (program and driver):
         pytest.skip(f"needs {request.param} and its driver")

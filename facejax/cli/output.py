@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,8 @@ from facejax.io.images import ImageLike, describe
 from facejax.io.outputs import free_name, write_image
 from facejax.progress import note, printable, track
 
-T = TypeVar("T")
 
-
-def each(paths: Sequence[ImageLike], results: Iterable[T | PhotoError], use: Callable[[ImageLike, T], None]) -> int:
+def each[T](paths: Sequence[ImageLike], results: Iterable[T | PhotoError], use: Callable[[ImageLike, T], None]) -> int:
     """Use each good result and report each bad one. The status is 2 if any was bad."""
     status = 0
     for path, result in zip(paths, track(results, "Photographs", len(paths)), strict=True):

@@ -4,7 +4,7 @@ Each takes an image, a face's five landmarks and a random generator. Sizes go by
 kind is as harsh on a crop as on a whole photograph.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import cv2
@@ -54,7 +54,7 @@ def compressed(image: Pixels, landmarks: Landmarks, rng: Generator, quality: int
     return np.asarray(cv2.imdecode(file, cv2.IMREAD_COLOR))[..., ::-1]
 
 
-def covered(image: Pixels, landmarks: Landmarks, outline: list[tuple[float, float]], colour: np.ndarray) -> Pixels:
+def covered(image: Pixels, landmarks: Landmarks, outline: Sequence[tuple[float, float]], colour: np.ndarray) -> Pixels:
     """With a polygon drawn over the face."""
     points = moved(np.array(outline), similarity(_FRONTAL, landmarks))
     return cv2.fillPoly(image.copy(), [np.rint(points).astype(np.int32)], colour.tolist(), cv2.LINE_AA)

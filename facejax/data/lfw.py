@@ -57,7 +57,7 @@ def _archived(file: Path) -> Iterator[Photo]:
                 path = PurePosixPath(member.name)
                 if member.isfile() and is_image(path) and (content := archive.extractfile(member)):
                     yield Photo(f"{path.parent.name}/{path.name}", path.parent.name, partial(bytes, content.read()))
-    except (tarfile.TarError, EOFError):
+    except tarfile.TarError, EOFError:
         raise FacejaxError(f"{file}: not a whole tar archive") from None
 
 

@@ -117,7 +117,7 @@ def read_pairs(path: Path, names: Sequence[str], people: Sequence[str]) -> Pairs
         if len(rows) % 2:
             raise rows[-1].error("a pair takes two rows, and this one has no second")
         indices = np.array([index.by_path(row, parse_detection(row)[0]) for row in rows]).reshape(-1, 2)
-        same = np.array([people[first] == people[second] for first, second in indices])
+        same = np.array([people[first] == people[second] for first, second in indices.tolist()])
     else:
         parsed = np.array(
             [_parse(row, index) for row in rows if index.has_person(row.fields[0]) or not row.is_summary], int

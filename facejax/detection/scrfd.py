@@ -104,7 +104,7 @@ class Scrfd:
         """Most exports that declare a fixed size run at any, but some have it built into their reshapes."""
         try:
             return self._rows(canvas_shape) == len(_anchors(*canvas_shape)[0])
-        except (FacejaxError, TypeError, ValueError):
+        except FacejaxError, TypeError, ValueError:
             return False
 
     def _predictions(self, variables: dict[str, dict[str, Array]], canvas: Array) -> Float[Array, "anchors 15"]:

@@ -80,7 +80,7 @@ def describe(folder: Path) -> dict[str, Any]:
     try:
         description = json.loads((folder / "facejax.json").read_text(encoding="utf-8"))
         version = description.pop("format")
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+    except OSError, ValueError, KeyError, TypeError, AttributeError:
         raise FacejaxError(f"{folder}: not saved by facejax, or its facejax.json is damaged") from None
     if version != FORMAT:
         raise FacejaxError(f"{folder}: format {version}, but this facejax reads format {FORMAT}; upgrade facejax")

@@ -4,15 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from facejax.errors import PhotoError
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-def map_photos(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R | PhotoError]:
+def map_photos[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R | PhotoError]:
     """Results in order, computed a little ahead in threads. A bad photograph yields its error and stops nothing."""
 
     failures: list[Exception] = []

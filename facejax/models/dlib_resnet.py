@@ -61,6 +61,6 @@ class DlibLayers(DlibResNet):
 
 def _padded_sum(a: Array, b: Array) -> Array:
     """Add as dlib does: the smaller operand is extended with zeros along every axis."""
-    shape = tuple(map(max, a.shape, b.shape))
+    shape = tuple(map(max, a.shape, b.shape, strict=True))
     a, b = (jnp.pad(x, [(0, full - size) for full, size in zip(shape, x.shape, strict=True)]) for x in (a, b))
     return a + b

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 
@@ -18,7 +18,6 @@ from facejax.models.scorers import Cosine, Euclidean, PairHead, Verifier
 from facejax.models.vgg import VGGFeatures
 from facejax.registry import Registry
 
-ModuleClass = TypeVar("ModuleClass", bound=type[nn.Module])
 NETWORKS: Registry[type[nn.Module]] = Registry("network")
 
 
@@ -30,7 +29,7 @@ class _Registration(NamedTuple):
 _REGISTRATIONS: dict[type, _Registration] = {}
 
 
-def register_network(name: str) -> Callable[[ModuleClass], ModuleClass]:
+def register_network[ModuleClass: type[nn.Module]](name: str) -> Callable[[ModuleClass], ModuleClass]:
     """A class decorator that lets a Flax Linen module be saved, loaded and chosen by `name`.
 
     The module takes faces of batch × height × width × 3, as RGB floats from 0 to 255, and returns batch × features.

@@ -51,7 +51,7 @@ def read_record(choices: Path) -> Record:
             drawn=tuple((str(first), str(second)) for first, second in stored["drawn"]),
             removed=tuple(map(str, stored["removed"])),
         )
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise FacejaxError(f"{path} is damaged, or not from `facejax rate`; restore it, or move it away") from None
 
 

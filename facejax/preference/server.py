@@ -102,7 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
             request = json.loads(self.rfile.read(min(max(0, int(self.headers["Content-Length"])), 256)))
             turn = request["turn"]
             action = request["action"]
-        except (ValueError, TypeError, KeyError):
+        except ValueError, TypeError, KeyError:
             return self._send(400, "text/plain", b"Expected a turn and an action.")
         self._answer(lambda: self.server.session.act(turn, action))
 

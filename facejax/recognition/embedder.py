@@ -73,7 +73,7 @@ class Embedder:
     ) -> tuple[Float[np.ndarray, "n d"], list[Quality]]:
         """The embeddings, and each face's quality: what its pixels show or what the model sees, whichever is worse."""
         embeddings, lengths = self._embed_with_lengths(crops)
-        return embeddings, [*map(combined, appearances, self.judge(embeddings, lengths))]
+        return embeddings, [*map(combined, appearances, self.judge(embeddings, lengths), strict=True)]
 
     def judge(self, embeddings: Float[np.ndarray, "n d"], lengths: np.ndarray | None = None) -> list[Quality]:
         """Each face's quality as the model sees it. One that was calibrated on few people sees no flaw."""
@@ -82,7 +82,7 @@ class Embedder:
 
     def _embed_with_lengths(self, faces: np.ndarray | FaceSet) -> tuple[np.ndarray, np.ndarray]:
         refuse_if_forked()
-        pixels = faces.pixels if isinstance(faces, FaceSet) else _as_crops(faces).__getitem__
+        pixels: Any = faces.pixels if isinstance(faces, FaceSet) else _as_crops(faces).__getitem__
         if pixels(slice(0, 1)).shape[1:] != (self.crop.height, self.crop.width, 3):
             raise FacejaxError(f"this model takes crops of n × {self.crop.height} × {self.crop.width} × 3")
         if not len(faces):

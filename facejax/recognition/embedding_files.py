@@ -53,7 +53,7 @@ def load_embeddings(file: str | os.PathLike[str], model: ModelLike = None) -> di
         with np.load(Path(file).expanduser()) as stored:
             arrays = dict(stored)
         fingerprint = str(arrays["model"])
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
+    except OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile:
         raise FacejaxError(f"{file}: missing, or not written by `facejax embed`") from None
     embedder = load_model(model)
     if fingerprint != embedder.fingerprint:

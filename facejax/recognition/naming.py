@@ -40,7 +40,9 @@ def name_faces(
     rows, distances = nearest(model, probes, stored.vectors)
     recorded = np.nan_to_num(stored.qualities[rows], nan=UNSEEN_QUALITY)
     of_stored = np.minimum(recorded, [quality.value for quality in model.judge(stored.vectors[rows])])
-    named = model.thresholds.rule(threshold).matches(distances, [quality.value for quality in qualities], of_stored)
+    named = model.thresholds.rule(threshold).matches(
+        distances, np.array([quality.value for quality in qualities]), of_stored
+    )
     return [
         Match(stored.names[row] if is_named else None, distance, None, *quality)
         for row, is_named, distance, quality in zip(rows, named, distances.tolist(), qualities, strict=True)

@@ -9,7 +9,8 @@ two faces also agrees by chance more often.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+
+type Numbers = float | np.ndarray
 
 LEAST_QUALITY = 0.3  # A poorer face is not enrolled, and never said to be somebody else.
 UNSEEN_QUALITY = 0.6  # The most that is assumed of a stored face whose photograph was not judged.
@@ -22,7 +23,7 @@ _DRIFT = ((LEAST_QUALITY, 0.9), (0.55, 0))
 class Rule:
     """A threshold for two good faces, and what becomes of it for poorer ones.
 
-    >>> Rule(0.6).matches(0.5, first=[1, 0.4, 0.4], second=[1, 1, 0.4]).tolist()
+    >>> Rule(0.6).matches(0.5, first=np.array([1, 0.4, 0.4]), second=np.array([1, 1, 0.4])).tolist()
     [True, True, False]
     """
 
@@ -30,13 +31,13 @@ class Rule:
     floor: float = 0.0  # The least that the distance can be.
     fragility: float = FRAGILITY
 
-    def matches(self, distance: ArrayLike, first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    def matches(self, distance: Numbers, first: Numbers, second: Numbers) -> np.ndarray:
         """Whether faces at this distance, of the qualities `first` and `second`, are one person."""
-        shared_damage = np.subtract(1, first) * np.subtract(1, second)
+        shared_damage = (1 - np.asarray(first)) * (1 - np.asarray(second))
         lost = 1 - (1 - shared_damage) ** self.fragility
         return np.less_equal(distance, self.threshold - lost * (self.threshold - self.floor)) & (shared_damage < 1)
 
-    def undecided(self, distance: ArrayLike, first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    def undecided(self, distance: Numbers, first: Numbers, second: Numbers) -> np.ndarray:
         """Whether they do not match, but are too poor to be called two people."""
         poorer = np.minimum(first, second)
         reach = self.threshold + np.interp(poorer, *_DRIFT) * (self.threshold - self.floor)

@@ -61,4 +61,4 @@ def _accuracy(figures: Mapping[str, Any]) -> str:
 def _as_text(header: list[str], rows: list[list[str]]) -> str:
     """The table for a terminal. A row's last cell may run on."""
     widths = [2 + max((len(row[i]) for row in (header, *rows) if row[i + 1 :]), default=0) for i in range(len(header))]
-    return "\n".join("".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
+    return "\n".join("".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in (header, *rows))

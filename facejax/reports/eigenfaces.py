@@ -97,7 +97,7 @@ def _add_probes(page: Page, protocol: Protocol, nearest: np.ndarray) -> None:
 def _add_reconstructions(page: Page, model: Embedder, protocol: Protocol, energy: np.ndarray) -> None:
     counts = np.unique(np.minimum(np.searchsorted(energy, [0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1]) + 1, len(energy)))
     crops = np.concatenate([protocol.gallery.pixels(slice(1)), protocol.probes.pixels(slice(-1, None))])
-    stages = [*(reconstruct_crops(model, crops, count) for count in counts), crops]
+    stages = [*(reconstruct_crops(model, crops, count) for count in counts.tolist()), crops]
     captions = [[f"components: {count}", f"energy: {energy[count - 1]:.0%}"] for count in counts]
     page.section("Reconstructions", "A stored face and then a probe, rebuilt from more and more components.")
     for row in range(len(crops)):

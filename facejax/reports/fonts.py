@@ -45,6 +45,6 @@ def _system_fonts() -> list[str]:
 def _has(path: str, characters: set[int]) -> bool:
     try:
         font = FT2Font(path)
-    except (OSError, RuntimeError):  # One damaged font must not stop the drawing.
+    except OSError, RuntimeError:  # One damaged font must not stop the drawing.
         return False
     return font.scalable and all(font.get_char_index(character) for character in characters)

@@ -5,6 +5,7 @@ import numpy as np
 from matplotlib.colors import TABLEAU_COLORS
 
 from facejax.data.people import People
+from facejax.evaluation import fine_tuning
 from facejax.evaluation.scorers import Assessment, Evaluator
 from facejax.losses.triplet import mine_triplets
 from facejax.ops.pca import principal_components
@@ -41,6 +42,8 @@ def write_report(run: Run, evaluator: Evaluator, assessment: Assessment) -> None
     settings = ["train.loss", *MAIN_SETTINGS[2:]] if own_loss else MAIN_SETTINGS
     network = network_of(run, evaluator.model)
     page = verification_page(run, "Triplet embedding", evaluator.split, assessment, network, settings)
+    if "fine_tuning" in assessment.results:
+        page.section("Before and after", f"{fine_tuning.summary(assessment.results['fine_tuning'])}.")
     if history := read_history(run.stage("embedding")):
         page.section(
             f"Training with the loss {own_loss}" if own_loss else f"Training with {mining.replace('_', ' ')} mining",

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import facejax
+from facejax.detection.appearance import Quality
 from facejax.preference.ranker import save_ranker
 from tests.release import answers
 
@@ -30,7 +31,9 @@ def assert_alike(now, then, tolerance):
 
 
 @pytest.mark.parametrize("question", answers.QUESTIONS)
-def test_the_answers_are_the_same(recorded, question, request, capsys):
+def test_the_answers_are_the_same(recorded, question, request, capsys, monkeypatch):
+    # The stored faces are tiny drawings, too poor for any verdict. What is pinned is the answer for good ones.
+    monkeypatch.setattr("facejax.recognition.embedder.combined", lambda by_pixels, by_model: Quality(1.0))
     answer, name = answers.QUESTIONS[question]
     if name == "thumbnails":
         request.getfixturevalue("real")  # For the detector.
@@ -57,7 +60,7 @@ def test_a_preference_model_is_stored_with_the_same_fields(recorded, name):
     assert stored_fields("again") == stored_fields(f"rankers/{name}/model")
 
 
-def test_a_gallery_is_stored_with_the_same_fields(recorded):
+def test_a_gallery_gains_only_the_quality_and_only_when_a_face_is_added(recorded, monkeypatch):
     def contents(path):
         with closing(sqlite3.connect(path)) as database:
             columns = [database.execute(f"PRAGMA table_info({table})").fetchall() for table in ("model", "faces")]
@@ -66,7 +69,16 @@ def test_a_gallery_is_stored_with_the_same_fields(recorded):
             digest, vector = database.execute("SELECT digest, vector FROM faces WHERE name = 'p2'").fetchone()
         return (columns, version, model, digest), np.frombuffer(vector, "<f4")
 
-    facejax.Gallery("again.db", "dlib").enroll("people/p2/0.pgm", "p2", aligned=True)
-    (fields, vector), (expected_fields, expected_vector) = contents("again.db"), contents("dlib.db")
-    assert fields == expected_fields
-    np.testing.assert_allclose(vector, expected_vector, atol=1e-4)
+    monkeypatch.setattr("facejax.recognition.embedder.combined", lambda by_pixels, by_model: Quality(0.5))
+    stored = Path("dlib.db").read_bytes()
+    gallery = facejax.Gallery("dlib.db")
+    before = gallery.people(), gallery.identify("people/p1/3.pgm", aligned=True)
+    assert Path("dlib.db").read_bytes() == stored
+    (columns, (version,), *rest), vector = contents("dlib.db")
+    columns[1].append((5, "quality", "REAL", 0, None, 0))
+    for path in ("dlib.db", "again.db"):
+        facejax.Gallery(path, "dlib").enroll("people/p2/0.pgm", "p2", aligned=True)
+        fields, new_vector = contents(path)
+        assert fields == (columns, [(version[0], 2)], *rest)
+        np.testing.assert_allclose(new_vector, vector, atol=1e-4)
+    assert (gallery.people(), gallery.identify("people/p1/3.pgm", aligned=True)) == before

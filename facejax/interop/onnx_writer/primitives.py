@@ -95,7 +95,7 @@ def _maximum(graph: Builder, equation: Any, a: Value, b: Value) -> Value:
 
 
 def _is_zero(value: Value | None) -> bool:
-    return isinstance(value, np.ndarray) and value.shape == () and value == 0
+    return isinstance(value, np.ndarray) and value.shape == () and bool(value == 0)
 
 
 def _reduction(op: str) -> Rule:
@@ -139,7 +139,7 @@ def _dynamic_slice(graph: Builder, equation: Any, x: Value, *starts: Value) -> V
     parts = {}
     for axis, (size, whole) in enumerate(zip(equation.params["slice_sizes"], _shape(equation.invars[0]), strict=True)):
         if size != whole:
-            start = int(np.clip(starts[axis], 0, whole - size))  # type: ignore[call-overload, arg-type]
+            start = int(np.clip(starts[axis], 0, whole - size))  # type: ignore[type-var, arg-type]
             parts[axis] = (start, start + size, 1)
     return _sliced(graph, x, parts)
 

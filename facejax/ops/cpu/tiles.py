@@ -40,5 +40,5 @@ def _unstacked(x: Array, first: int, second: int) -> Grid:
 
 def _both_ways(transform: Callable[..., Sequence[Array]], grid: Grid) -> Grid:
     """Along each row, and then down each column."""
-    columns = map(transform, *(transform(*row) for row in grid))
+    columns = map(transform, *(transform(*row) for row in grid), strict=True)
     return lax.optimization_barrier(list(zip(*columns, strict=True)))

@@ -2,13 +2,10 @@
 
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
 
 import jax
 from jax import lax
 from jaxtyping import Array
-
-T = TypeVar("T")
 
 # XLA's default library for `lax.conv` takes a second to set up, and then runs at half the speed of the older one.
 INFERENCE_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT"}
@@ -31,12 +28,12 @@ def usable(options: dict[str, str]) -> dict[str, str]:
 def _is_known(name: str, value: str) -> bool:
     try:
         jax.jit(lambda: 0).lower().compile({name: value})
-    except (jax.errors.JaxRuntimeError, ValueError):
+    except jax.errors.JaxRuntimeError, ValueError:
         return False
     return True
 
 
-def materialised(tree: T) -> T:
+def materialised[T](tree: T) -> T:
     """The same arrays, written to memory once and not computed anew inside each loop that uses them."""
     return lax.optimization_barrier(tree) if on_cpu() else tree
 
