@@ -15,6 +15,8 @@ import numpy as np
 from facejax.cli.experiment import main
 from facejax.evaluation.intervals import accuracy_text, estimate
 from facejax.evaluation.protocols import score_gallery, score_pairs
+from facejax.progress import note
+from facejax.recognition.calibration import LEAST_PEOPLE
 from facejax.recognition.search import nearest
 from facejax.reports.eigenfaces import write_report
 from facejax.runs.config import CELEBA, DATA_KEYS, Key, crop_key
@@ -49,7 +51,10 @@ def recipe(run: Run) -> str:
         key: run.config[key] for key in ("energy", "components", "equalise", "mirror", "distance", "most_faces")
     }
     model, pca = fit_eigenfaces(protocol.train, **settings)
-    model = model.calibrated(protocol.calibration)
+    if protocol.calibration.count_people() >= LEAST_PEOPLE:
+        model = model.calibrated(protocol.calibration)
+    else:
+        note(f"The model gets no thresholds, which take {LEAST_PEOPLE} people; `facejax calibrate` can add them")
     stored = model.embed_crops(gallery)
     asked = model.embed_crops(probes)
 

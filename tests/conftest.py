@@ -12,6 +12,7 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
+import jax
 import numpy as np
 import onnx
 import pytest
@@ -169,16 +170,18 @@ def finished_run(python, small_command, common):
     def run(name):
         with FileLock(common / f"{name}.lock"):
             if not (root / name / "results.json").exists():
-                python(*small_command(name, root / name))
+                python(*small_command(name, root / name), JAX_DISABLE_MOST_OPTIMIZATIONS="1")
         return root / name
 
     return run
 
 
-@pytest.fixture
-def compile_quickly(monkeypatch):
-    """For child processes that take only a few small steps."""
-    monkeypatch.setenv("XLA_FLAGS", f"{os.environ.get('XLA_FLAGS', '')} --xla_backend_optimization_level=0")
+@pytest.fixture(autouse=True)
+def compile_quickly(request, monkeypatch):
+    """The slow tests take a few small steps, so most of their time is the compiler's. Here it optimises less."""
+    quickly = bool(request.node.get_closest_marker("slow") or request.node.get_closest_marker("compiles"))
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", str(int(quickly)))
+    jax.config.update("jax_disable_most_optimizations", quickly)
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def appearance(image: Pixels, landmarks: Float[np.ndarray, "5 2"]) -> Quality:
     fine = cv2.cvtColor(warp(image, matrix, *_PATCH), cv2.COLOR_RGB2GRAY)
     patch = cv2.resize(fine, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA).astype(np.float32)
     contrast = float(patch.std())
-    by_contrast = Quality(_graded(contrast, _BY_CONTRAST), "too dark" if patch.mean() < 50 else "blank or faded")
+    by_contrast = Quality(_graded(contrast, _BY_CONTRAST), _why_faint(patch))
     if not by_contrast.value:
         return by_contrast
 
@@ -57,6 +57,12 @@ def worst(*qualities: Quality) -> Quality:
     """The lowest of several judgements of one face."""
     lowest = min(qualities, key=lambda quality: quality.value)
     return lowest if lowest.value < 1 else Quality(1.0)
+
+
+def _why_faint(patch: Float[np.ndarray, "h w"]) -> str:
+    if patch.mean() < 50:
+        return "too dark"
+    return "overexposed" if patch.mean() > 220 and patch.std() > 1 else "blank or faded"
 
 
 def _sharpness(patch: Float[np.ndarray, "h w"]) -> float:

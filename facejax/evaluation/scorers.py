@@ -10,7 +10,7 @@ from facejax.data.pairs import draw_pairs
 from facejax.data.splits import Split, held_out
 from facejax.evaluation.intervals import accuracy_text
 from facejax.evaluation.protocols import score_pairs
-from facejax.recognition.calibration import ENOUGH_PEOPLE
+from facejax.recognition.calibration import ENOUGH_PEOPLE, LEAST_PEOPLE
 from facejax.recognition.embedder import Embedder
 
 _ENOUGH_TO_CHOOSE = 30  # With fewer people to check on, a learned scorer would win by luck.
@@ -53,8 +53,10 @@ class Evaluator:
         checked = {name: score_pairs(model, embedded[name], pairs)[1]["accuracy"] for name, model in models.items()}
         if scorer == "auto":
             scorer = max(checked, key=checked.__getitem__) if check.count_people() >= _ENOUGH_TO_CHOOSE else "cosine"
-        if scorer != "cosine":
+        if scorer != "cosine" and check.count_people() >= LEAST_PEOPLE:
             models[scorer] = models[scorer].calibrated(check, embedded[scorer])
+        elif scorer != "cosine":  # Too few are left, so those whom it learned from join them.
+            models[scorer] = models[scorer].calibrated(validation)
         elif not self.model.calibration or validation.count_people() >= ENOUGH_PEOPLE:
             # It learned from nobody, so all the validation people can calibrate it.
             models[scorer] = self.model.calibrated(validation, self.validation_features)

@@ -14,6 +14,8 @@ from sklearn.neighbors import KNeighborsClassifier
 import facejax
 from facejax.io.checkpoints import saved_steps
 
+pytestmark = pytest.mark.compiles
+
 
 def results(folder):
     return json.loads((folder / "results.json").read_text())
@@ -52,7 +54,7 @@ def test_another_config_other_data_or_a_second_process_is_refused(python, orl, t
         shutil.copytree(orl / person, tmp_path / "people" / f"<i>{person}$")
     command = ["-m", "experiments.eigenfaces", "--workdir", tmp_path / "run", f"--config.data={tmp_path / 'people'}"]
     command.append("--config.aligned")
-    python(*command)
+    assert "no thresholds, which take 4 people" in python(*command).stderr
     assert "energy was 0.95 and is now 0.5" in python(*command, "--config.energy=0.5", status=2).stderr
     with FileLock(tmp_path / "run" / ".lock"):
         assert "in use" in python(*command, status=2).stderr
@@ -81,11 +83,16 @@ def test_fine_tuning_goes_on_from_another_run(finished_run, python, tmp_path):
         "--config.pair_head.steps=0",
     )
     before, after = (facejax.load_model(folder).variables["network"]["params"]["conv0"] for folder in (start, tmp_path))
-    assert 0 < np.abs(after - before).max() < 1e-3
+    tuning = results(tmp_path)["fine_tuning"]
+    assert tuning["before"]["accuracy"] == results(start)["scorers"]["cosine"]["accuracy"]
+    assert tuning["before"]["validation_separation"] != tuning["after"]["validation_separation"]
+    assert results(tmp_path)["accuracy"] == tuning[tuning["kept"]]["accuracy"]
+    assert np.abs(after - before).max() < 1e-3 and np.array_equal(after, before) == (tuning["kept"] == "before")
+    assert "Fine-tuning took the accuracy" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.slow
-def test_the_ablations_make_their_table(python, tmp_path, compile_quickly):
+def test_the_ablations_make_their_table(python, tmp_path):
     small = (
         "train.steps=10",
         "train.batch_size=8",

@@ -36,7 +36,7 @@ def on_full_disk(python, tmp_path):
 
 
 def test_four_commands_enrolling_at_once_keep_every_face(orl, tmp_path):
-    command = [sys.executable, "-m", "facejax", "enroll", tmp_path / "g.db", "--aligned", "--json"]
+    command = [sys.executable, "-m", "facejax", "enroll", tmp_path / "g.db", "--aligned", "--model=dlib", "--json"]
     names = [f"s{number}" for number in range(1, 5)]
     writers = [subprocess.Popen([*command, orl / name, "--name", name], stdout=subprocess.PIPE) for name in names]
     assert [json.loads(writer.communicate()[0])["added"] for writer in writers] == [10] * 4
@@ -44,7 +44,7 @@ def test_four_commands_enrolling_at_once_keep_every_face(orl, tmp_path):
 
 
 def test_a_full_disk_keeps_the_gallery_and_the_last_embeddings(on_full_disk, python, orl, tmp_path):
-    gallery = facejax.Gallery(tmp_path / "g.db")
+    gallery = facejax.Gallery(tmp_path / "g.db", "dlib")
     gallery.enroll(orl / "s1", "Ada", aligned=True)
     more = ("enroll", "g.db", orl / "s2", orl / "s3", "--name", "Bo", "--aligned")
     assert "g.db" in on_full_disk((tmp_path / "g.db").stat().st_size, "facejax", *more)
@@ -57,7 +57,7 @@ def test_a_full_disk_keeps_the_gallery_and_the_last_embeddings(on_full_disk, pyt
     assert (tmp_path / "e.npz").read_text() == "old"
 
 
-def test_a_full_disk_during_preparation_or_a_checkpoint(on_full_disk, python, tmp_path, compile_quickly):
+def test_a_full_disk_during_preparation_or_a_checkpoint(on_full_disk, python, tmp_path):
     settings = ("train.steps=20", "train.people=4", "model.widths=8,64", "pair_head.steps=0")
     command = ("experiments.triplet", "--workdir=run", *(f"--config.{setting}" for setting in settings))
     home = {"FACEJAX_HOME": str(tmp_path / "home"), "JAX_COMPILATION_CACHE_DIR": ""}

@@ -10,6 +10,7 @@ import facejax
 from experiments import eigenfaces
 from facejax.runs.config import configure
 
+pytestmark = pytest.mark.compiles
 QUICK = ("crop=28,23", "components=4")
 
 

@@ -49,5 +49,5 @@ def test_a_home_that_cannot_be_written_works_without_caches(own_home, orl, pytho
     before = sorted(own_home.rglob("*"))
     faces = prepare(open_source("demo").photos[:20], head_crop(112, 92, precut=True))
     np.testing.assert_array_equal(faces.pixels()[0], facejax.read_image(orl / "s1" / "1.pgm"))
-    python("-m", "facejax", "verify", orl / "s5" / "1.pgm", orl / "s5" / "5.pgm", "--aligned")
+    python("-m", "facejax", "verify", orl / "s5" / "1.pgm", orl / "s5" / "5.pgm", "--aligned", "--model=dlib")
     assert sorted(own_home.rglob("*")) == before

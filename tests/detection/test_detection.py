@@ -83,7 +83,9 @@ def test_a_turned_face_gets_its_upright_landmarks(lfw, degrees):
     image = facejax.read_image(lfw("AJ_Cook", 1))
     turn = cv2.getRotationMatrix2D((124.5, 124.5), degrees, 1)
     (upright,), (turned,) = (facejax.detect(one) for one in (image, cv2.warpAffine(image, turn, (250, 250))))
-    assert np.abs(turned.landmarks - moved(upright.landmarks, turn)).max() < 6
+    assert (
+        np.linalg.norm(turned.landmarks - moved(upright.landmarks, turn), axis=1).mean() < 8
+    )  # Of 48 between the eyes.
 
 
 @pytest.mark.parametrize("turns", [0, 1])

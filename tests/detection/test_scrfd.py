@@ -36,7 +36,7 @@ def test_it_finds_what_yunet_does(detector, lfw, run, orl):
 
 
 @pytest.mark.parametrize("turns", [1, 2])
-def test_it_finds_a_turned_face(scrfd, lfw):
+def test_it_finds_a_turned_face(scrfd, lfw, turns):
     image = facejax.read_image(lfw("AJ_Cook", 1))
     assert facejax.verify(image, np.rot90(image, turns), detector=scrfd).distance < 0.1
 

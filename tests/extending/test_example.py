@@ -9,6 +9,7 @@ import pytest
 
 import facejax
 
+pytestmark = pytest.mark.compiles
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "own_network.py"
 
 

@@ -14,6 +14,8 @@ import pytest
 import facejax
 from facejax.cli.experiment import build_parser
 
+pytestmark = pytest.mark.compiles
+
 
 class Small(nn.Module):
     activation: object = nn.relu
@@ -144,7 +146,7 @@ def test_importing_and_using_it_changes_no_other_librarys_settings(python, orl):
 def test_a_command_can_be_profiled(python, orl, tmp_path):
     photo, output = orl / "s1" / "1.pgm", tmp_path / "profile"
     python("-m", "cProfile", "-o", output, "-m", "facejax", "verify", photo, photo, "--aligned", "--model", "dlib")
-    assert "embed_crops" in pstats.Stats(str(output)).get_stats_profile().func_profiles
+    assert "embed_and_judge" in pstats.Stats(str(output)).get_stats_profile().func_profiles
 
 
 @pytest.mark.parametrize("name", ["ablation", "deepid", "eigenfaces", "mining", "preference", "style", "triplet"])

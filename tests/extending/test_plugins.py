@@ -15,6 +15,8 @@ import facejax
 from facejax.data.demo import demo_source
 
 
+pytestmark = pytest.mark.compiles
+
 @facejax.register_network("flat")
 class Flat(nn.Module):
     @nn.compact

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import onnx
 import onnxruntime
+import optax
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -84,7 +85,7 @@ def test_without_thresholds_it_embeds_and_evaluates_and_says_how_to_calibrate(fa
     for command in (("verify", *pair, *model), ("identify", "g.db", pair[0], "--aligned")):
         assert f"facejax calibrate lfw --model '{model[1]}'" in run(*command, status=2)[1]
     run("calibrate", orl, *model, "-o", "calibrated")
-    run("verify", *pair, "--model", "calibrated", "--aligned")
+    run("verify", *pair, "--model", "calibrated", "--template=orl")
     (line,), _ = run("identify", "g.db", pair[0], "--model", "calibrated", "--aligned", "--json")
     assert line["faces"][0]["name"] == "Ada"
 
@@ -195,17 +196,12 @@ def test_a_pack_brings_its_network_and_its_detector(face_onnx, onnx_file, scrfd,
 
 
 @pytest.mark.slow
-def test_sface_is_fine_tuned(real, orl, experiment):
-    settings = (
-        f"data={orl}",
-        "template=orl",
-        "train.steps=2",
-        "train.mining=npair",
-        "train.people=2",
-        "train.photographs=2",
-    )
-    experiment("triplet", "--preset=finetune", "--workdir=run", "pair_head.steps=0", *settings)
-    before, after = facejax.load_model("sface"), facejax.load_model("run")
+def test_sface_is_fine_tuned(real, orl):
+    before = facejax.load_model("sface")
+    files = [orl / person / f"{number}.pgm" for person in ("s1", "s2") for number in (1, 2)]
+    faces = facejax.face_set(files, [file.parent.name for file in files], aligned="orl")
+    options = {"sampler": facejax.PeopleSampler(2, 2), "optimizer": optax.adam(1e-5), "loss": "npair"}
+    after = facejax.train(before, faces, steps=2, fine_tune=True, **options)
     moved = jax.tree.map(lambda a, b: not np.array_equal(a, b), before.variables["network"], after.variables["network"])
     assert all(moved["params"].values()) and not any(moved["batch_stats"].values())
-    assert facejax.verify(orl / "s5" / "1.pgm", orl / "s5" / "5.pgm", "run", aligned="orl")
+    assert facejax.verify(orl / "s5" / "1.pgm", orl / "s5" / "5.pgm", after, threshold=before.threshold)

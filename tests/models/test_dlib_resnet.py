@@ -41,11 +41,11 @@ def test_the_network_matches_dlib():
 
 def test_weights_from_a_folder_of_the_users(tmp_path):
     shutil.copy(home("models") / DLIB_RESNET.name, tmp_path)
-    assert facejax.load_model(tmp_path).fingerprint == facejax.load_model().fingerprint
+    assert facejax.load_model(tmp_path).fingerprint == facejax.load_model("dlib").fingerprint
 
 
 def test_it_works_for_users_who_enable_double_precision(rng):
-    model, crops = facejax.load_model(), rng.integers(256, size=(1, 150, 150, 3), dtype=np.uint8)
+    model, crops = facejax.load_model("dlib"), rng.integers(256, size=(1, 150, 150, 3), dtype=np.uint8)
     with jax.enable_x64():
         doubled = model.embed_crops(crops)
     np.testing.assert_allclose(doubled, model.embed_crops(crops), atol=1e-5)

@@ -19,6 +19,8 @@ from facejax.preference.selection import next_pair
 from facejax.preference.solvers import kernel_svm, linear_svm, logistic
 from facejax.preference.study import Study, StudySettings, rater_taste
 
+pytestmark = pytest.mark.compiles
+
 
 @pytest.fixture
 def differences(rng):

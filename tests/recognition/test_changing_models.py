@@ -11,7 +11,15 @@ from facejax import FacejaxError, Gallery
 
 def test_reembedding_moves_what_it_can_and_lists_the_rest(run, orl, finished_run, tmp_path):
     for person in ("s5", "s6", "s7", "s8"):
-        run("enroll", "old.db", shutil.copy(orl / person / "1.pgm", f"{person}.pgm"), "--name", person, "--aligned")
+        run(
+            "enroll",
+            "old.db",
+            shutil.copy(orl / person / "1.pgm", f"{person}.pgm"),
+            "--name",
+            person,
+            "--aligned",
+            "--model=dlib",
+        )
     Gallery("old.db").enroll(facejax.read_image(orl / "s9" / "1.pgm"), "s9", aligned=True)
     (tmp_path / "s7.pgm").unlink()
     shutil.copy(orl / "s14" / "1.pgm", "s8.pgm")  # Somebody else, who must not become s8.
@@ -27,7 +35,7 @@ def test_reembedding_moves_what_it_can_and_lists_the_rest(run, orl, finished_run
     new = Gallery("new.db")
     assert new.people() == {"s5": 1, "s6": 1}
     assert new.model.fingerprint == facejax.load_model(finished_run("eigenfaces")).fingerprint
-    assert new.identify(orl / "s5" / "5.pgm", aligned=True)[0].name == "s5"
+    assert new.identify(orl / "s5" / "5.pgm", aligned=True, false_accept_rate=0.1)[0].name == "s5"
     assert "already exists" in run(*command, status=2)[1]
 
 

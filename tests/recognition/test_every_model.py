@@ -68,20 +68,25 @@ def test_apply_is_pure(model, rng):
     assert np.isfinite(gradient).all() and np.any(gradient[0]) and not np.any(gradient[1])
 
 
+def framing(model):
+    """SFace is particular about its crop, so it finds these faces itself."""
+    return model.name != "sface"
+
+
 def test_verifying(model, orl):
-    assert facejax.verify(orl / "s5" / "1.pgm", orl / "s5" / "5.pgm", model, aligned=True)
-    assert not facejax.verify(orl / "s5" / "1.pgm", orl / "s14" / "1.pgm", model, aligned=True)
+    assert facejax.verify(orl / "s5" / "1.pgm", orl / "s5" / "5.pgm", model, aligned=framing(model))
+    assert not facejax.verify(orl / "s5" / "1.pgm", orl / "s14" / "1.pgm", model, aligned=framing(model))
     embeddings = facejax.embed([orl / f"s{person}" for person in range(1, 7)], model, aligned=True)
     assert score_pairs(model, embeddings, draw_pairs(np.arange(60) // 10, 0))[1]["auc"] > 0.85
 
 
 def test_enrolling(model, orl, tmp_path):
     for person in ("s5", "s6"):
-        facejax.Gallery(tmp_path / "g.db", model).enroll(orl / person / "1.pgm", person, aligned=True)
+        facejax.Gallery(tmp_path / "g.db", model).enroll(orl / person / "1.pgm", person, aligned=framing(model))
     gallery = facejax.Gallery(tmp_path / "g.db")  # It knows its model.
-    rate = 0.2 if isinstance(model.scorer, Verifier) else 0.01  # This small one is too weak to name anybody at 1%.
+    rate = 0.01 if model.name in ("dlib", "sface") else 0.2  # The small ones are too weak to name anybody at 1%.
     matches = [
-        gallery.identify(orl / photo, aligned=True, false_accept_rate=rate)[0]
+        gallery.identify(orl / photo, aligned=framing(model), false_accept_rate=rate)[0]
         for photo in ("s5/5.pgm", "s6/1.pgm", "s14/1.pgm")
     ]
     assert [match.name for match in matches] == ["s5", "s6", None]

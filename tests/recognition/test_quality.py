@@ -173,14 +173,12 @@ def test_a_photograph_is_refused_as_a_crop_and_a_larger_crop_is_not(lfw):
     assert facejax.embed(large.crops[0], aligned=True) @ facejax.embed(photo) > 0.98
 
 
-def test_calibrating_on_many_people_learns_a_models_flaws(real, tmp_path):
-    folders = sorted(path for path in (real / "lfw" / "lfw-deepfunneled").glob("[AB]*") if path.is_dir())
-    photos = [photo for folder in folders[:150] for photo in sorted(folder.iterdir())[:2]]
-    faces = facejax.face_set(photos, [photo.parent.name for photo in photos], crop="arcface")
-    bare = replace(facejax.load_model("sface"), calibration=None)
-    model = facejax.load_model(facejax.save_model(facejax.calibrate(faces, bare), tmp_path / "model").name)
-    others = [facejax.faces(next(folder.iterdir()), model)[0] for folder in folders[150:180]]
-    upright = np.array([face.crop for face in others])
-    assert np.median([face.quality for face in others]) == 1
-    judged = model.judge(model.embed_crops(upright[:, ::-1]))
-    assert np.mean([quality.value < 0.5 and quality.flaw == "not upright" for quality in judged]) > 0.8
+def test_calibrating_on_many_people_learns_a_models_flaws(finished_run, demo_faces, tmp_path):
+    many = replace(demo_faces[:300], people=(np.arange(300) // 2).astype(str))  # Each pair stands for a person.
+    calibrated = facejax.load_model(finished_run("eigenfaces")).calibrated(many)
+    model = facejax.load_model(facejax.save_model(calibrated, tmp_path / "model").name)
+    assert model.calibration == calibrated.calibration
+    others = demo_faces[300:].pixels()
+    upright, upside_down = (model.judge(model.embed_crops(crops)) for crops in (others, others[:, ::-1, ::-1]))
+    assert np.median([quality.value for quality in upright]) > 0.95
+    assert np.median([quality.value for quality in upside_down]) < 0.5

@@ -15,6 +15,8 @@ from facejax.detection.appearance import Quality
 from facejax.preference.ranker import save_ranker
 from tests.release import answers
 
+pytestmark = pytest.mark.compiles
+
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*.tar.xz")), ids=lambda path: path.name[:-7])
 def recorded(request, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from facejax.evaluation.baselines import pixel_rank_1
 
+pytestmark = pytest.mark.compiles
 PEOPLE = ["山田 太郎", "<b>Ada", "Maria_" + "Wolfeschlegelsteinhausen" * 5]
 
 

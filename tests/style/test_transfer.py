@@ -11,6 +11,7 @@ import facejax
 from facejax.cli.main import main
 from facejax.style.demo import demo_content, demo_style
 
+pytestmark = pytest.mark.compiles
 CONTENT, STYLE = demo_content(), demo_style(96)
 SMALL = {"size": 48, "steps": 25, "content_layers": ["relu2_1"], "style_layers": ["relu1_1", "relu2_1"]}
 

@@ -58,7 +58,8 @@ def check_triplet_losses():
             np.testing.assert_allclose(four, np.stack([one] * 4), atol=1e-5)
 
 
-def test_four_devices_agree_with_one(python, tmp_path, compile_quickly):
+@pytest.mark.compiles
+def test_four_devices_agree_with_one(python, tmp_path):
     for count in (1, 4):
         python(__file__, tmp_path / str(count), count, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES=str(count))
     with np.load(tmp_path / "1.npz") as one, np.load(tmp_path / "4.npz") as four:

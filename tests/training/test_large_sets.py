@@ -16,6 +16,8 @@ from facejax.training.loop import train
 from facejax.training.optimisers import muon
 from facejax.training.update import Task
 
+pytestmark = pytest.mark.compiles
+
 
 @given(st.lists(st.integers(0, 99), min_size=1, max_size=16), st.integers(0, 120))
 def test_sampled_classes_hold_the_batchs_own_and_none_twice(labels, limit):

@@ -11,6 +11,7 @@ from facejax.io import checkpoints
 from facejax.training.loop import read_history, train
 from facejax.training.update import Task
 
+pytestmark = pytest.mark.compiles
 START = {"w": np.float32(0)}
 
 
