@@ -38,7 +38,7 @@ def command(name, folder):
 
 
 @pytest.fixture
-def start(tmp_path, compile_quickly):
+def start(tmp_path):
     """Start two processes. The second has a folder of its own, as on a machine that shares no disk."""
     started = []
 
