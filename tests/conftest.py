@@ -181,7 +181,9 @@ def compile_quickly(request, monkeypatch):
     """The slow tests take a few small steps, so most of their time is the compiler's. Here it optimises less."""
     quickly = bool(request.node.get_closest_marker("slow") or request.node.get_closest_marker("compiles"))
     monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", str(int(quickly)))
-    jax.config.update("jax_disable_most_optimizations", quickly)
+    if quickly != jax.config.read("jax_disable_most_optimizations"):
+        jax.clear_caches()  # Or programs of both kinds would be mixed.
+        jax.config.update("jax_disable_most_optimizations", quickly)
 
 
 @pytest.fixture

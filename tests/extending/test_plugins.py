@@ -7,6 +7,7 @@ import pytest
 
 import facejax
 
+pytestmark = pytest.mark.compiles
 PLUGIN = """
 import flax.linen as nn
 import jax.numpy as jnp
@@ -14,8 +15,6 @@ import jax.numpy as jnp
 import facejax
 from facejax.data.demo import demo_source
 
-
-pytestmark = pytest.mark.compiles
 
 @facejax.register_network("flat")
 class Flat(nn.Module):

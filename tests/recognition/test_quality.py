@@ -173,12 +173,13 @@ def test_a_photograph_is_refused_as_a_crop_and_a_larger_crop_is_not(lfw):
     assert facejax.embed(large.crops[0], aligned=True) @ facejax.embed(photo) > 0.98
 
 
-def test_calibrating_on_many_people_learns_a_models_flaws(finished_run, demo_faces, tmp_path):
-    many = replace(demo_faces[:300], people=(np.arange(300) // 2).astype(str))  # Each pair stands for a person.
-    calibrated = facejax.load_model(finished_run("eigenfaces")).calibrated(many)
+def test_calibrating_on_many_people_learns_a_models_flaws(finished_run, orl, tmp_path):
+    start = facejax.load_model(finished_run("eigenfaces"))
+    faces = facejax.face_set(orl, crop=start.crop, aligned=True)
+    calibrated = start.calibrated(replace(faces[:300], people=(np.arange(300) // 2).astype(str)))  # As 150 people.
     model = facejax.load_model(facejax.save_model(calibrated, tmp_path / "model").name)
     assert model.calibration == calibrated.calibration
-    others = demo_faces[300:].pixels()
+    others = faces[300:].pixels()
     upright, upside_down = (model.judge(model.embed_crops(crops)) for crops in (others, others[:, ::-1, ::-1]))
     assert np.median([quality.value for quality in upright]) > 0.95
     assert np.median([quality.value for quality in upside_down]) < 0.5
