@@ -2,6 +2,7 @@
 
 import dataclasses
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -93,10 +94,32 @@ def _named(match: Match) -> str:
 
 def evaluate(arguments: Namespace) -> None:
     """Print a model's figures on a labelled set."""
-    options = ("model", "aligned", "detector", "seed", "false_accept_rate", "enrolled", "protocol")
+    options = (
+        "model",
+        "aligned",
+        "detector",
+        "seed",
+        "false_accept_rate",
+        "enrolled",
+        "protocol",
+        "groups",
+        "scores",
+        "roc",
+    )
     results = facejax.evaluate(arguments.data, arguments.pairs, **{name: getattr(arguments, name) for name in options})
-    lines = [f"{key:30}{_shown(value)}" for key, value in results.items() if value is not None]
-    emit(arguments, results, *lines)
+    emit(arguments, results, *_lines(results))
+
+
+def _lines(figures: dict[Any, Any], indent: str = "") -> Iterator[str]:
+    """A line for each figure, with those of a group or an operating point set in under its name."""
+    for key, value in figures.items():
+        if key == "operating_points":
+            value = dict(enumerate(value, 1))
+        if isinstance(value, dict):
+            yield f"{indent}{key}"
+            yield from _lines(value, f"{indent}  ")
+        elif value is not None:
+            yield f"{indent + str(key):29} {_shown(value)}"
 
 
 def _shown(value: Any) -> str:

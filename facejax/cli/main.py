@@ -70,10 +70,14 @@ def build_parser() -> Parser:
         if "rate" in options:
             one.add_argument(
                 "--false-accept-rate",
-                type=float,
+                type=_rates if name == "evaluate" else float,
                 metavar="SHARE",
                 help="of strangers, whom a gallery may name (default: 0.01)"
-                + ("; or of pairs, at which to give the true accepts and the threshold" if name == "evaluate" else ""),
+                + (
+                    "; or of pairs, one or several as in 0.01,0.001, at which to give the true accepts"
+                    if name == "evaluate"
+                    else ""
+                ),
             )
         if "draw" in options:
             one.add_argument(
@@ -139,13 +143,16 @@ def build_parser() -> Parser:
     reembed.add_argument("-o", "--output", type=Path, required=True, help="a new file")
 
     evaluate = command("evaluate", "measure a model's accuracy", "lfw --pairs view2", "model", "rate", "json")
-    evaluate.add_argument("data", help=_DATA)
+    evaluate.add_argument("data", help=f"{_DATA}; or an InsightFace .bin file")
     protocol = evaluate.add_mutually_exclusive_group()
     protocol.add_argument(
         "--pairs", help="a list of pairs, or LFW's `view1` or `view2` (default: view1, or drawn at random)"
     )
     protocol.add_argument("--enrolled", type=int, metavar="N", help="measure identification, with N people enrolled")
     evaluate.add_argument("--protocol", metavar="NAME", help="a plugin's way of measuring, in place of these two")
+    evaluate.add_argument("--groups", metavar="FILE", help="give error rates for each group; its rows are name,group")
+    evaluate.add_argument("--scores", metavar="FILE.csv", help="write each pair's distance here")
+    evaluate.add_argument("--roc", metavar="FILE.csv", help="write the points of the ROC curve here")
     evaluate.add_argument("--seed", type=_count, default=0, help="for drawing pairs or people")
 
     calibrate = command("calibrate", "set a model's thresholds on your own photographs", "photos -o my-model", "model")
@@ -232,6 +239,11 @@ def build_parser() -> Parser:
     for one in (rate, rank, average):
         one.add_argument("--aligned", action="store_true", help="the images are face crops already")
     return parser
+
+
+def _rates(text: str) -> float | list[float]:
+    rates = [float(rate) for rate in text.split(",")]
+    return rates if len(rates) > 1 else rates[0]
 
 
 def _count(text: str) -> int:

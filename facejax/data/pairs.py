@@ -83,6 +83,17 @@ def make_pairs(indices: np.ndarray, same: np.ndarray, people: Sequence[str] | np
     return Pairs(indices, same, rank % FOLDS, who)
 
 
+def folded_pairs(table: Int[np.ndarray, "n 4"], people: Sequence[str] | np.ndarray) -> Pairs:
+    """From rows of two photographs' numbers, 1 if they show one person, and the fold."""
+    indices = table[:, :2]
+    same = table[:, 2].astype(bool)
+    folds = table[:, 3]
+    _check_enough(same)
+    if any(len(set(same[folds != fold])) < 2 for fold in np.unique(folds)):  # No threshold could be chosen for it.
+        return make_pairs(indices, same, people)
+    return Pairs(indices, same, folds, _people_in(indices, same, people))
+
+
 def draw_pairs(people: np.ndarray, seed: int, limit: int = 3000) -> Pairs:
     """As many pairs of different people as of one person, none twice, and with no person dominating."""
     rng = np.random.default_rng(seed)
@@ -94,12 +105,10 @@ def draw_pairs(people: np.ndarray, seed: int, limit: int = 3000) -> Pairs:
 
 
 def read_pairs(path: Path, names: Sequence[str], people: Sequence[str]) -> Pairs:
-    """LFW's format, `first.jpg second.jpg 0|1`, `facejax.data.deepid_files`'s two rows a pair, or CFP's folder."""
+    """LFW's format, `first.jpg second.jpg 0|1`, two rows a pair as DeepID's or CALFW's lists have, or CFP's folder."""
     index = PhotoIndex(names, people)
     if path.is_dir():
-        listed = read_protocol(path, index)
-        same = listed[:, 2].astype(bool)
-        return Pairs(listed[:, :2], same, listed[:, 3], _people_in(listed[:, :2], same, people))
+        return folded_pairs(read_protocol(path, index), people)
 
     def is_data(fields: Sequence[str]) -> bool:
         words = " ".join(fields).split()
@@ -113,9 +122,10 @@ def read_pairs(path: Path, names: Sequence[str], people: Sequence[str]) -> Pairs
     if 0 < len(header) <= 2 and all(map(is_count, header)):
         promised = 2 * int(np.prod([int(word) for word in header]))
         rows = rows[1:]
+    if rows and _is_labelled_image(rows[0]):
+        return folded_pairs(_parse_labelled(_two_by_two(rows), index), people)
     if rows and is_detection(rows[0].fields):
-        if len(rows) % 2:
-            raise rows[-1].error("a pair takes two rows, and this one has no second")
+        _two_by_two(rows)
         indices = np.array([index.by_path(row, parse_detection(row)[0]) for row in rows]).reshape(-1, 2)
         same = np.array([people[first] == people[second] for first, second in indices.tolist()])
     else:
@@ -127,6 +137,34 @@ def read_pairs(path: Path, names: Sequence[str], people: Sequence[str]) -> Pairs
     if promised is not None and len(same) not in (promised, promised // 2):
         raise FacejaxError(f"{path}: its first line promises {promised} pairs, but it has {len(same)}")
     return make_pairs(indices, same, people)
+
+
+def _two_by_two(rows: Sequence[Row]) -> list[tuple[Row, Row]]:
+    if len(rows) % 2:
+        raise rows[-1].error("a pair takes two rows, and this one has no second")
+    return list(zip(rows[::2], rows[1::2], strict=True))
+
+
+def _is_labelled_image(row: Row) -> bool:
+    return len(row.fields) == 2 and is_image(Path(row.fields[0])) and is_count(whole(row.fields[1]))
+
+
+def _parse_labelled(pairs: Sequence[tuple[Row, Row]], index: PhotoIndex) -> Int[np.ndarray, "n 4"]:
+    """CALFW's and CPLFW's `name label` rows, where a label above 0 means one person.
+
+    All the pairs of one person come first, so a fold takes a tenth of each kind, in order.
+    """
+    table = []
+    for rows in pairs:
+        for row in rows:
+            if not _is_labelled_image(row) or whole(row.fields[1]) != whole(rows[0].fields[1]):
+                raise row.error("expected `name.jpg label`, with one label on both rows of a pair")
+        table.append([*(index.by_path(row, row.fields[0]) for row in rows), int(whole(rows[0].fields[1])) > 0])
+    same = np.array(table)[:, 2].astype(bool)
+    folds = np.zeros(len(same), int)
+    for kind in (same, ~same):
+        folds[kind] = np.arange(kind.sum()) * FOLDS // max(1, kind.sum())
+    return np.column_stack([table, folds])
 
 
 def _parse(row: Row, index: PhotoIndex) -> tuple[int, int, bool]:

@@ -27,6 +27,8 @@ class Source:
     photos: list[Photo]
     # Standard pair lists by name. Each gives its file, and any people beyond the pairs who are reserved for testing.
     views: dict[str, Callable[[], tuple[Path, set[str]]]] = field(default_factory=dict)
+    # The pairs that it holds itself: two photographs' numbers, 1 if they show one person, and the fold.
+    pairs: np.ndarray | None = field(default=None, compare=False)
 
     @property
     def template(self) -> str | None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from facejax.data.demo import demo_source
+from facejax.data.insightface_bin import bin_source
 from facejax.data.layout import folder_photos, split_pattern
 from facejax.data.lfw import FILES, image_folder, lfw_source
 from facejax.data.photos import Source
@@ -32,7 +33,7 @@ def register_source(name: str) -> Callable[[Opener], Opener]:
 def open_source(data: str | os.PathLike[str], *, pairs_given: bool = False) -> Source:
     """A folder of people, of LFW or of CelebA; or `demo`, `lfw`, `lfw:PATH`, `tfds:NAME` or a plugin's source.
 
-    With `pairs_given`, a list says who is who, so a flat folder will do.
+    With `pairs_given`, a list says who is who, so a flat folder will do, or InsightFace's `.bin` file.
     """
     text = os.fspath(data)
     name, colon, argument = text.partition(":")
@@ -46,6 +47,10 @@ def open_source(data: str | os.PathLike[str], *, pairs_given: bool = False) -> S
         raise FacejaxError(
             f"{path}: no such folder{plugin}; data is a folder, `demo`, `lfw`, `lfw:PATH` or `tfds:NAME`"
         )
+    if path.is_file() and path.suffix.lower() == ".bin":
+        if not pairs_given:
+            raise FacejaxError(f"{path}: a .bin file has pairs but no people, so it serves only `facejax evaluate`")
+        return bin_source(path)
     return lfw_source(path) if path.is_file() or image_folder(path) else _folder_source(path, pairs_given)
 
 

@@ -79,6 +79,11 @@ def whole(field: str) -> str:
     return str(int(number)) if 0 <= number < 1e12 and number.is_integer() else field
 
 
+def as_text_cell(path: str) -> str:
+    """A relative path that a spreadsheet will not take for a formula, nor `read_rows` for a comment."""
+    return path if path[0].isalnum() else f"./{path}"
+
+
 def read_rows(path: Path, is_data: Callable[[Sequence[str]], bool], columns: Sequence[str] = ()) -> list[Row]:
     """The rows of a UTF-8 table, without blank lines, comments, or titles above the first row that `is_data`.
 

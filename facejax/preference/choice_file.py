@@ -10,7 +10,7 @@ import numpy as np
 
 from facejax.errors import FacejaxError
 from facejax.io.atomic import write_text
-from facejax.io.tables import Row, is_number
+from facejax.io.tables import Row, as_text_cell, is_number
 from facejax.preference.choices import HEADER, Wins, choice_index, choice_rows, chosen_first
 
 Pair = tuple[int, int]  # Two faces, from left to right.
@@ -64,8 +64,7 @@ class ChoiceFile:
 
     def add(self, pair: Pair, choice: int) -> None:
         """Add a row, with 0 for the first face or 1 for the second."""
-        # A spreadsheet would take a leading = + - or @ for a formula, and our reader a leading # for a comment.
-        names = [name if name[0].isalnum() else f"./{name}" for name in (self._names[face] for face in pair)]
+        names = [as_text_cell(self._names[face]) for face in pair]
         row = io.StringIO()
         quoting: Any = csv.QUOTE_NONNUMERIC if set("\t;\r\n") & set("".join(names)) else csv.QUOTE_MINIMAL
         csv.writer(row, lineterminator="", quoting=quoting).writerow([*names, choice])
