@@ -24,14 +24,17 @@ ENROLLED = 200
 STRANGERS = 1000
 
 
-def shaken(image, landmarks, rng):
-    """Smeared along a line of half the distance between the eyes."""
-    side = 2 * round(damage.eye_distance(landmarks) / 4) + 1
-    kernel = np.zeros((side, side), np.float32)
-    kernel[side // 2] = 1
-    turn = cv2.getRotationMatrix2D((side // 2, side // 2), rng.uniform(-20, 20), 1)
-    kernel = cv2.warpAffine(kernel, turn, (side, side))
-    return cv2.filter2D(image, -1, kernel / kernel.sum())
+def doubled(image, landmarks, rng):
+    """Exposed twice, a quarter of the distance between the eyes apart."""
+    angle = rng.uniform(0, 2 * np.pi)
+    shift = np.rint(damage.eye_distance(landmarks) / 4 * np.array([np.sin(angle), np.cos(angle)])).astype(int)
+    return cv2.addWeighted(image, 0.5, np.roll(image, shift, (0, 1)), 0.5, 0)
+
+
+def striped(image, landmarks, rng):
+    """In the dark bands of a photographed screen."""
+    phase = 2 * np.pi * (4 * np.arange(len(image)) / damage.eye_distance(landmarks) + rng.random())
+    return (image * (0.75 + 0.25 * np.sin(phase))[:, None, None]).astype(np.uint8)
 
 
 def pixelated(image, landmarks, rng):
@@ -57,6 +60,7 @@ KINDS = {
     "none": lambda image, landmarks, rng: image,
     "blur, σ = 3 of 112 px": partial(damage.blurred, sigma=0.085),
     "blur, σ = 5": partial(damage.blurred, sigma=0.14),
+    "motion blur": partial(damage.shaken, length=0.5, degrees=0),
     "a face of 12 px": tiny,
     "dark": partial(damage.exposed, gain=0.1, noise=2),
     "overexposed": partial(damage.exposed, gain=3),
@@ -66,7 +70,8 @@ KINDS = {
     "sunglasses": damage.in_sunglasses,
     "a mask and sunglasses": damage.in_turn(damage.masked, damage.in_sunglasses),
     "upside down": partial(damage.misframed, degrees=180),
-    "motion blur *": shaken,
+    "a double image *": doubled,
+    "stripes *": striped,
     "pixelation *": pixelated,
     "one side covered *": covered_at_side,
 }

@@ -30,6 +30,16 @@ def blurred(image: Pixels, landmarks: Landmarks, rng: Generator, sigma: float) -
     return cv2.GaussianBlur(image, (0, 0), sigma * eye_distance(landmarks))
 
 
+def shaken(image: Pixels, landmarks: Landmarks, rng: Generator, length: float, degrees: float) -> Pixels:
+    """Smeared along a line, within 20° of this direction."""
+    side = 2 * round(length * eye_distance(landmarks) / 2) + 1
+    line = np.zeros((side, side), np.float32)
+    line[side // 2] = 1
+    turn = cv2.getRotationMatrix2D((side // 2, side // 2), degrees + rng.uniform(-20, 20), 1)
+    kernel = cv2.warpAffine(line, turn, (side, side))
+    return cv2.filter2D(image, -1, kernel / kernel.sum())
+
+
 def shrunk(image: Pixels, landmarks: Landmarks, rng: Generator, eyes: float) -> Pixels:
     """Made so small that the eyes are this many pixels apart, and enlarged again."""
     height, width = image.shape[:2]
@@ -103,9 +113,10 @@ _SOFT = partial(blurred, sigma=0.09)
 _DARK = partial(exposed, gain=0.08, noise=2)
 _COARSE = partial(compressed, quality=4)
 # What a face that resembles them is said to be, and the damage. Calibration measures each on aligned crops.
-# Motion blur, pixelation and a covered side are left out, so that they can test how well the rest carry over.
+# Pixelation, a covered side, a double image and stripes are left out, to test how well the rest carry over.
 KINDS: tuple[tuple[str, Damage], ...] = (
     *(("blurred", partial(blurred, sigma=sigma)) for sigma in (0.09, 0.14, 0.22)),
+    *(("blurred", partial(shaken, length=0.5, degrees=degrees)) for degrees in (0, 90)),
     ("blurred", partial(shrunk, eyes=5)),
     ("blurred", in_turn(_SOFT, _COARSE)),
     ("too dark", _DARK),

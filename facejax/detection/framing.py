@@ -18,10 +18,9 @@ _BY_STRETCH = ((0.05, 0.25, 0.7), (1, 0.7, 0))  # The log of the change in propo
 def check_framing(image: Pixels, name: str, crop: Crop, detect: Detector) -> None:
     """Refuse an image whose face lies elsewhere than the crop's.
 
-    One of the crop's own size is taken on trust, so that a set of crops needs no detector. So is any image for a
-    model that was trained on ready-made crops, since their framing may never have been measured.
+    A model that was trained on ready-made crops takes any, since their framing may never have been measured.
     """
-    if image.shape[:2] == (crop.height, crop.width) or crop.precut:
+    if crop.precut:
         return
     faces = detect(image)
     expected = resized_landmarks(crop, *image.shape[:2])

@@ -24,6 +24,7 @@ Choice = Callable[[Sequence[Face], tuple[int, ...]], Face | None]
 
 SIGNATURE_SIDE = 16
 _THUMBNAIL = 128
+_DISTRUSTED = 0.8  # A quality.
 _FILLS_FRAME = 0.6  # A face's box spans over 0.7 of an ORL or ArcFace crop, and under 0.55 of an LFW photograph.
 
 
@@ -59,7 +60,8 @@ def align_photos(
         aligned: True if the images are such crops already, or the name of the template that they are crops of.
         detector: `yunet` (the default), an SCRFD network's `.onnx` file, or a function from an RGB array to its faces.
         choose: Picks one of several faces, or None, given the image's shape. By default all are kept.
-        check_crops: With `aligned`, refuse an image that is plainly framed otherwise. Thumbnails are not checked.
+        check_crops: With `aligned`, refuse an image that is plainly framed otherwise. A thumbnail of other proportions,
+            such as ORL's, counts as a poor face instead.
 
     Yields:
         A result for each image, in order. One that cannot be read yields its error and stops nothing.
@@ -71,9 +73,9 @@ def align_photos(
         photo = _as_photo(*numbered)
         name = str(photo.path or photo.name)
         image = read_image(photo.content(), name)
-        if aligned and check_crops and not is_thumbnail(image):
-            check_framing(image, name, template or crop, detect)
         stretch = undistorted(image, template or crop) if aligned else Quality(1.0)
+        if aligned and check_crops and not (is_thumbnail(image) and stretch.value < _DISTRUSTED):
+            check_framing(image, name, template or crop, detect)
         found = None if aligned and not template else _find_faces(image, photo, crop, template, detect)
         if found is None:
             found = faces = [_whole_image_as_face(image, crop)]

@@ -66,7 +66,7 @@ def _separation(distances: np.ndarray, same: np.ndarray) -> float:
 
 
 def _carried_over(known: Calibration, before: Embeddings, after: Embeddings, pairs: Pairs) -> Calibration | None:
-    """The start's thresholds, which come from far more people, tightened by as much as strangers came closer."""
+    """The start's thresholds, tightened by as much as strangers came closer."""
     if np.sum(before * after, 1).mean() < _LITTLE_CHANGED:
         return None
     first, second = pairs.indices[~pairs.same].T

@@ -73,7 +73,7 @@ def score_gallery(
 ) -> dict[str, Any]:
     """Identification metrics, with the `enrolled` rows as the gallery and all others as probes.
 
-    With `qualities`, a probe is named only where a `Gallery` would name it.
+    With `qualities`, poor faces must be closer, as in a `Gallery`, but all are enrolled.
     """
     labels = np.unique(people, return_inverse=True)[1]
     ranked, distances = nearest_people(model, embeddings[~enrolled], embeddings[enrolled], labels[enrolled])

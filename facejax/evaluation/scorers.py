@@ -29,7 +29,7 @@ class Evaluator:
     """A trained network with its features, computed once for all the scorers that are tried on it.
 
     Scorers learn from two thirds of the validation people (`fit`). The rest choose among them and set the threshold.
-    Thresholds that the network already has are replaced only by those from enough people.
+    Thresholds that the network has from enough people are replaced only by others from enough.
     """
 
     def __init__(self, model: Embedder, split: Split, seed: int) -> None:
@@ -57,7 +57,10 @@ class Evaluator:
             models[scorer] = models[scorer].calibrated(check, embedded[scorer])
         elif scorer != "cosine":  # Too few are left, so those whom it learned from join them.
             models[scorer] = models[scorer].calibrated(validation)
-        elif not self.model.calibration or validation.count_people() >= ENOUGH_PEOPLE:
+        elif (
+            not (self.model.calibration and self.model.calibration.is_well_founded)
+            or validation.count_people() >= ENOUGH_PEOPLE
+        ):
             # It learned from nobody, so all the validation people can calibrate it.
             models[scorer] = self.model.calibrated(validation, self.validation_features)
         distances = {}

@@ -22,7 +22,7 @@ def calibrate(
 ) -> Embedder:
     """The model with thresholds measured on these photographs. Its galleries stay valid.
 
-    It takes at least 4 people. Fewer than 100 give stricter thresholds, and never loosen those that the model has.
+    It takes at least 4 people. Fewer than 100 give stricter thresholds, and never loosen any that came from more.
 
     Args:
         data: People whom the model was not trained on: a `FaceSet`, or a folder or source as for `face_set`.

@@ -12,7 +12,7 @@ from facejax.recognition.roc import Distances, Same, best_threshold
 
 FALSE_ACCEPT_RATE = 0.01  # The default share of strangers' faces that a gallery may name.
 LEAST_PEOPLE = 4
-ENOUGH_PEOPLE = 100  # Fewer can only tighten the thresholds that a model has.
+ENOUGH_PEOPLE = 100  # Fewer can only tighten thresholds that came from more.
 _CONFIDENCE = 0.8
 _SAFETY = 2  # Other people's faces are not the calibration's, so aim this far below the rate that was asked for.
 
@@ -31,6 +31,11 @@ class Calibration:
     def rule(self, threshold: float | None = None) -> Rule:
         """How this threshold, or else the one for a pair, depends on the faces' qualities."""
         return Rule(self.threshold if threshold is None else threshold, self.floor, self.fragility)
+
+    @property
+    def is_well_founded(self) -> bool:
+        """Whether it measured events as rare as enough people show."""
+        return self.strangers[0][0] <= _rarest(math.comb(ENOUGH_PEOPLE, 2))
 
     def distance_at(self, rate: float) -> float:
         """The distance within which two strangers fall with probability `rate`.
@@ -60,7 +65,7 @@ def calibration_from(distances: Distances, same: Same, people: int, floor: float
     """Calibrate on pairs drawn from this many people. The fewer they are, the stricter the thresholds."""
     check_people(people)
     # Pairs of photographs of the same two people are far from independent, so count pairs of people.
-    rarest = min(-1.3, math.log10(10 / min(people * (people - 1) / 2, (~same).sum())))
+    rarest = _rarest(min(math.comb(people, 2), (~same).sum()))
     logs = np.r_[np.arange(rarest, -0.6, 0.5), -0.3]
     measured = np.r_[best_threshold(distances, same), np.quantile(distances[~same], 10**logs)]
     median = measured[-1]
@@ -79,11 +84,16 @@ def check_people(people: int) -> None:
 
 
 def stricter_of(known: Calibration, new: Calibration) -> Calibration:
-    """`new`, but nowhere looser than `known` if that one measured rarer events, and so had more people."""
-    if known.strangers[0][0] >= new.strangers[0][0]:
+    """`new`, but nowhere looser than `known`, unless it measured rarer events and so had more people."""
+    if known.strangers[0][0] > new.strangers[0][0]:
         return new
     strangers = tuple((log, min(distance, new.distance_at(10**log))) for log, distance in known.strangers)
     return replace(known, threshold=min(known.threshold, new.threshold), strangers=strangers)
+
+
+def _rarest(pairs: int) -> float:
+    """log₁₀ of the smallest share that so many pairs can measure."""
+    return min(-1.3, math.log10(10 / pairs))
 
 
 def _spread_doubt(people: int) -> float:

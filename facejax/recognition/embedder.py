@@ -135,7 +135,7 @@ class Embedder:
     def calibrated(self, faces: FaceSet, embeddings: Float[np.ndarray, "n d"] | None = None) -> "Embedder":
         """The same model with thresholds from these people, who must be new to it.
 
-        With 100 people or more it also learns its poor faces. Fewer can only tighten thresholds that it has.
+        With 100 people or more it also learns its poor faces. Fewer can only tighten thresholds that came from more.
         """
         check_people(faces.count_people())
         affordable = _CALIBRATION_TILES * math.isqrt(self.scorer.block)  # Fewer for a scorer that is slow.

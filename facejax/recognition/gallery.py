@@ -13,6 +13,7 @@ from jaxtyping import Float
 
 from facejax.data.layout import PERSON, folder_photos
 from facejax.data.photos import person_key
+from facejax.detection.appearance import Quality, worst
 from facejax.detection.detectors import DetectorLike
 from facejax.detection.photo import digest
 from facejax.detection.stream import Aligned
@@ -101,12 +102,19 @@ class Gallery:
             raise PhotoError(f"{report.problems[0]} ({len(report.problems)} of {len(named)} photographs not enrolled)")
         return report
 
-    def add_embeddings(self, names: Sequence[str], embeddings: Float[np.ndarray, "n d"]) -> None:
-        """Store embeddings that this gallery's model made. If one is also another person's, none is stored."""
+    def add_embeddings(
+        self, names: Sequence[str], embeddings: Float[np.ndarray, "n d"], *, qualities: Sequence[float] | None = None
+    ) -> None:
+        """Store embeddings that this gallery's model made. If one is also another person's, none is stored.
+
+        `qualities` are those that `faces` and `facejax embed` give. Without them, poor faces are named less often.
+        """
         rows = self._checked(embeddings)
         if isinstance(names, str) or len(names) != len(rows):
             raise FacejaxError(f"expected a list with a name for each of the {len(rows)} embeddings")
-        entries = [Entry(clean_name(name), digest(row), None, row) for name, row in zip(names, rows, strict=True)]
+        judged = [None] * len(rows) if qualities is None else _checked_qualities(qualities, len(rows))
+        faces = zip(names, rows, judged, strict=True)
+        entries = [Entry(clean_name(name), digest(row), None, row, quality) for name, row, quality in faces]
         self._add(entries, all_or_none=True)
 
     def identify(
@@ -140,11 +148,24 @@ class Gallery:
             found = [replace(next(matches), box=tuple(face.box.tolist())) for face in photo.faces]
             yield each_name_once(self.model, found, photo.embeddings, len(stored.names), rate)
 
-    def search(self, embeddings: Float[np.ndarray, "n d"], false_accept_rate: float = FALSE_ACCEPT_RATE) -> list[Match]:
-        """Name embeddings. The threshold tightens with the gallery's size, so that the rate holds for each stranger."""
+    def search(
+        self,
+        embeddings: Float[np.ndarray, "n d"],
+        false_accept_rate: float = FALSE_ACCEPT_RATE,
+        *,
+        qualities: Sequence[float] | None = None,
+    ) -> list[Match]:
+        """Name embeddings. The threshold tightens with the gallery's size, so that the rate holds for each stranger.
+
+        Give the faces' `qualities` too, as `faces` and `facejax embed` do: an embedding alone shows only some flaws.
+        """
         self._file.filled_header()  # Refuse a missing gallery before any model is loaded.
         probes = self._checked(embeddings)
-        return name_faces(self.model, self._faces(), probes, self.model.judge(probes), false_accept_rate)
+        judged = self.model.judge(probes)
+        if qualities is not None:
+            given = map(Quality, _checked_qualities(qualities, len(probes)))
+            judged = list(map(worst, judged, given, strict=True))
+        return name_faces(self.model, self._faces(), probes, judged, false_accept_rate)
 
     def people(self) -> dict[str, int]:
         """Each name, and how many photographs it has."""
@@ -175,6 +196,13 @@ class Gallery:
             raise FacejaxError("this model's embeddings have length 1, and these do not")
         refuse_the_others(self.model, rows)
         return rows
+
+
+def _checked_qualities(qualities: Sequence[float], count: int) -> list[float]:
+    values = np.asarray(qualities, float)
+    if values.shape != (count,) or not np.all((values >= 0) & (values <= 1)):
+        raise FacejaxError(f"expected a quality from 0 to 1 for each of the {count} embeddings")
+    return values.tolist()
 
 
 def _fit_to_enrol(result: EmbeddedPhoto | PhotoError) -> EmbeddedPhoto | PhotoError:

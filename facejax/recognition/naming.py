@@ -38,11 +38,10 @@ def name_faces(
     if not stored.names or not len(probes):
         return [Match(None, None, None, *quality) for quality in qualities]
     rows, distances = nearest(model, probes, stored.vectors)
-    recorded = np.nan_to_num(stored.qualities[rows], nan=UNSEEN_QUALITY)
+    of_probes = np.array([quality.value for quality in qualities])
+    recorded = np.where(np.isnan(stored.qualities[rows]), np.maximum(of_probes, UNSEEN_QUALITY), stored.qualities[rows])
     of_stored = np.minimum(recorded, [quality.value for quality in model.judge(stored.vectors[rows])])
-    named = model.thresholds.rule(threshold).matches(
-        distances, np.array([quality.value for quality in qualities]), of_stored
-    )
+    named = model.thresholds.rule(threshold).matches(distances, of_probes, of_stored)
     return [
         Match(stored.names[row] if is_named else None, distance, None, *quality)
         for row, is_named, distance, quality in zip(rows, named, distances.tolist(), qualities, strict=True)

@@ -13,7 +13,7 @@ import numpy as np
 type Numbers = float | np.ndarray
 
 LEAST_QUALITY = 0.3  # A poorer face is not enrolled, and never said to be somebody else.
-UNSEEN_QUALITY = 0.6  # The most that is assumed of a stored face whose photograph was not judged.
+UNSEEN_QUALITY = 0.6  # A stored face whose photograph was not judged may be as poor as the probe, down to this.
 FRAGILITY = 5.0  # The power that dlib's network needs. It stands for any model that is not known to need less.
 # At these qualities, a face may lie beyond the threshold from its own person by these shares of it.
 _DRIFT = ((LEAST_QUALITY, 0.9), (0.55, 0))
@@ -35,10 +35,10 @@ class Rule:
         """Whether faces at this distance, of the qualities `first` and `second`, are one person."""
         shared_damage = (1 - np.asarray(first)) * (1 - np.asarray(second))
         lost = 1 - (1 - shared_damage) ** self.fragility
-        return np.less_equal(distance, self.threshold - lost * (self.threshold - self.floor)) & (shared_damage < 1)
+        return np.less_equal(distance, self.threshold - lost * abs(self.threshold - self.floor)) & (shared_damage < 1)
 
     def undecided(self, distance: Numbers, first: Numbers, second: Numbers) -> np.ndarray:
         """Whether they do not match, but are too poor to be called two people."""
         poorer = np.minimum(first, second)
-        reach = self.threshold + np.interp(poorer, *_DRIFT) * (self.threshold - self.floor)
+        reach = self.threshold + np.interp(poorer, *_DRIFT) * abs(self.threshold - self.floor)
         return ~self.matches(distance, first, second) & (np.less_equal(distance, reach) | (poorer < LEAST_QUALITY))

@@ -3,11 +3,11 @@
 from functools import partial
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from facejax.models.graph.graph import graph_from_text
+from facejax.ops.batches import map_examples
 
 
 class GraphNetwork(nn.Module):
@@ -44,5 +44,5 @@ class GraphNetwork(nn.Module):
         if not self.batch:
             return features(x)
         filled = jnp.pad(x, ((0, -len(x) % self.batch), (0, 0), (0, 0), (0, 0)))
-        by_batch = jax.vmap(features)(filled.reshape(-1, self.batch, *x.shape[1:]))
+        by_batch = map_examples(features, filled.reshape(-1, self.batch, *x.shape[1:]))
         return by_batch.reshape(len(filled), -1)[: len(x)]
