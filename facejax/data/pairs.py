@@ -1,7 +1,7 @@
 """Pairs of photographs to verify: read from a list, or drawn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,9 @@ class Pairs:
     same: Bool[np.ndarray, " n"]
     folds: Int[np.ndarray, " n"]
     people: Int[np.ndarray, "n 2"]  # Who is in each pair, as numbers.
+    published: bool = (
+        False  # A standard protocol, whose figures are compared with others' and so must cover every pair.
+    )
 
     def __len__(self) -> int:
         return len(self.same)
@@ -35,10 +38,12 @@ class Pairs:
     def compact(self) -> tuple[Int[np.ndarray, " used"], "Pairs"]:
         """The photographs in use, and the same pairs counted within those."""
         used, indices = np.unique(self.indices, return_inverse=True)
-        return used, Pairs(indices.reshape(-1, 2), self.same, self.folds, self.people)
+        return used, replace(self, indices=indices.reshape(-1, 2))
 
     def without_copies(self, signatures: Signatures, names: Sequence[str] | np.ndarray) -> "Pairs":
         """Less the pairs that compare a photograph with itself, or repeat another pair by way of a copy."""
+        if self.published:
+            return self
         keep = np.ones(len(self), bool)
         first_listed: dict[frozenset[int], set[int]] = {}
         originals = find_originals(signatures)[self.indices]
@@ -84,14 +89,14 @@ def make_pairs(indices: np.ndarray, same: np.ndarray, people: Sequence[str] | np
 
 
 def folded_pairs(table: Int[np.ndarray, "n 4"], people: Sequence[str] | np.ndarray) -> Pairs:
-    """From rows of two photographs' numbers, 1 if they show one person, and the fold."""
+    """A standard protocol, from rows of two photographs' numbers, 1 if they show one person, and the fold."""
     indices = table[:, :2]
     same = table[:, 2].astype(bool)
     folds = table[:, 3]
     _check_enough(same)
     if any(len(set(same[folds != fold])) < 2 for fold in np.unique(folds)):  # No threshold could be chosen for it.
         return make_pairs(indices, same, people)
-    return Pairs(indices, same, folds, _people_in(indices, same, people))
+    return Pairs(indices, same, folds, _people_in(indices, same, people), published=True)
 
 
 def draw_pairs(people: np.ndarray, seed: int, limit: int = 3000) -> Pairs:

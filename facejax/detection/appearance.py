@@ -14,9 +14,10 @@ _PATCH = (70, 64)
 _IN_PATCH = mean_face(_EYE_DISTANCE, (31.5, 16.5))
 _BELOW_EYES = 15  # A row of the patch at half that size.
 _TINY = 10  # Pixels between the eyes in the photograph.
+_USUAL_CURVATURES = (2.56, 2.95, 3.96, 2.95)  # Of a sharp face: across, at 45°, down and at 135°.
 
 # Each measure's values, and the qualities that they give. They are set on LFW View 1's training people.
-_BY_SHARPNESS = ((0.2, 0.3, 0.55), (0.4, 0.55, 1))
+_BY_SHARPNESS = ((0.12, 0.23, 0.35, 0.6), (0.3, 0.42, 0.58, 1))
 _BY_GRAIN = ((0.4, 1, 3), (1, 0.6, 0.3))
 _BY_CONTRAST = ((1, 3, 12), (0, 0.55, 1))
 _BY_HIDDEN_EYES = ((0.03, 0.1, 0.3, 0.6, 1), (1, 0.8, 0.62, 0.5, 0.3))
@@ -66,9 +67,16 @@ def _why_faint(patch: Float[np.ndarray, "h w"]) -> str:
 
 
 def _sharpness(patch: Float[np.ndarray, "h w"]) -> float:
-    """Fine detail against coarse detail, so that the light does not count."""
-    slightly, more, most = (cv2.GaussianBlur(patch, (0, 0), sigma) for sigma in (1, 2, 4))
-    return float((patch - slightly).std() / ((more - most).std() + 0.3))
+    """Fine detail in the direction that has least, since a shaken camera blurs only one. It is about 0.9 if sharp.
+
+    It is measured against coarse detail, so that the light does not count.
+    """
+    smooth, more, most = (cv2.GaussianBlur(patch, (0, 0), sigma) for sigma in (0.7, 2, 4))
+    across, down, mixed = (cv2.Sobel(smooth, cv2.CV_32F, *order)[2:-2, 2:-2] for order in ((2, 0), (0, 2), (1, 1)))
+    diagonal = (across + down) / 2
+    curvatures = (across, diagonal + mixed, down, diagonal - mixed)
+    least = min(curvature.std() / usual for curvature, usual in zip(curvatures, _USUAL_CURVATURES, strict=True))
+    return float(least / ((more - most).std() + 0.3))
 
 
 def _grain(patch: np.ndarray) -> float:

@@ -129,6 +129,7 @@ def test_cfps_protocol_folders(tmp_path):
     assert frontal.indices.tolist() == [[0, 4], [0, 1], [5, 1], [4, 5]]
     assert profile.indices.tolist() == [[0, 6], [0, 3], [5, 3], [4, 7]]
     assert (profile.same.tolist(), profile.folds.tolist()) == ([False, True, False, True], [0, 0, 1, 1])
+    assert len(frontal.without_copies(np.zeros((8, 16, 16), np.uint8), names)) == 4
     (tmp_path / "Split" / "FP" / "02" / "same.txt").write_text("3,9")
     with pytest.raises(FacejaxError, match=r"same\.txt.*numbers of two lines"):
         read_pairs(tmp_path / "Split" / "FP", names, [name[:3] for name in names])
