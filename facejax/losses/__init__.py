@@ -2,7 +2,7 @@
 
 from facejax.losses.base import Context, Loss, Result
 from facejax.losses.deepid import DeepIDLoss
-from facejax.losses.heads import IdentityLoss, WithSoftmax
+from facejax.losses.heads import AdaFace, ArcFace, CosFace, IdentityLoss, WithSoftmax
 from facejax.losses.identity import identity_loss, lowest_error_margin, similarity_loss
 from facejax.losses.metric import NPairLoss, TripletLoss
 from facejax.losses.mining import Triplets
@@ -11,7 +11,10 @@ from facejax.losses.style import content_loss, gram_matrix, layer_style_loss, to
 from facejax.losses.triplet import loss_of_triplets, mine_triplets, npair_loss, triplet_loss
 
 __all__ = [
+    "AdaFace",
+    "ArcFace",
     "Context",
+    "CosFace",
     "DeepIDLoss",
     "IdentityLoss",
     "Loss",

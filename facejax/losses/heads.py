@@ -37,11 +37,69 @@ class IdentityLoss(Loss):
         return ("centres",), self.classes
 
     def __call__(self, embeddings: Embeddings, labels: Labels, context: Context) -> Result:
-        grown = jnp.minimum(1, context.step / (self.ramp * context.steps)) if self.ramp else 1
-        value, accuracy = identity_loss(
-            embeddings, context.params["centres"], labels, scale=self.scale, margin=self.margin * grown
-        )
+        return self._result(embeddings, labels, context, margin=self._margin_at(context))
+
+    def _margin_at(self, context: Context) -> Array | float:
+        return self.margin * (jnp.minimum(1, context.step / (self.ramp * context.steps)) if self.ramp else 1)
+
+    def _result(self, embeddings: Embeddings, labels: Labels, context: Context, **margins: Array | float) -> Result:
+        value, accuracy = identity_loss(embeddings, context.params["centres"], labels, scale=self.scale, **margins)
         return Result(value, {"identity_loss": value, "accuracy": accuracy})
+
+
+@register_loss("cosface")
+@dataclass(frozen=True)
+class CosFace(IdentityLoss):
+    """`IdentityLoss` with the paper's settings (Wang et al. 2018)."""
+
+    scale: float = 64.0
+    margin: float = 0.35
+
+
+@register_loss("arcface")
+@dataclass(frozen=True)
+class ArcFace(IdentityLoss):
+    """`IdentityLoss` with the margin added to the angle: scale · cos(θ + margin) (Deng et al. 2019)."""
+
+    scale: float = 64.0
+    margin: float = 0.5
+
+    def __call__(self, embeddings: Embeddings, labels: Labels, context: Context) -> Result:
+        return self._result(embeddings, labels, context, margin=0.0, angle=self._margin_at(context))
+
+
+@register_loss("adaface")
+@dataclass(frozen=True)
+class AdaFace(IdentityLoss):
+    """A margin that goes by a face's quality, for which its embedding's length stands (Kim et al. 2022).
+
+    With the quality q from −1 to 1, the label's logit is scale · (cos(θ − margin · q) − margin · (1 + q)). That is
+    ArcFace for the poorest faces and CosFace for average ones, and hard faces count less the poorer they are. The
+    network must not normalise its embeddings.
+
+    Attributes:
+        concentration: q is this times the length's distance from the mean, in standard deviations.
+        momentum: How much of that mean and deviation a step keeps.
+    """
+
+    scale: float = 64.0
+    margin: float = 0.4
+    concentration: float = 0.333
+    momentum: float = 0.99
+
+    def init_state(self, embeddings: jax.ShapeDtypeStruct) -> dict[str, Array]:
+        """The running mean and deviation of the lengths, which the first batch sets."""
+        return {"length_mean": jnp.zeros(()), "length_deviation": jnp.zeros(())}
+
+    def __call__(self, embeddings: Embeddings, labels: Labels, context: Context) -> Result:
+        lengths = jnp.linalg.norm(jax.lax.stop_gradient(embeddings), axis=1)
+        kept = jnp.where(context.step == 0, 0, self.momentum)
+        mean = kept * context.state["length_mean"] + (1 - kept) * lengths.mean()
+        deviation = kept * context.state["length_deviation"] + (1 - kept) * lengths.std(ddof=1)
+        quality = jnp.clip(self.concentration * (lengths - mean) / (deviation + 1e-3), -1, 1)
+        margin = self._margin_at(context)
+        result = self._result(embeddings, labels, context, margin=margin * (1 + quality), angle=-margin * quality)
+        return result._replace(state={"length_mean": mean, "length_deviation": deviation})
 
 
 @dataclass(frozen=True)

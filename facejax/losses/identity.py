@@ -14,10 +14,12 @@ def identity_loss(
     *,
     scale: float | None = 24.0,
     margin: float | Array = 0.25,
+    angle: float | Array | None = None,
 ) -> tuple[Array, Array]:
     """Cross-entropy over people, and the share classified rightly.
 
     The logit for person j is scale · (cos θⱼ − margin · [j is the label]) (CosFace, Wang et al. 2018).
+    An `angle` in radians is first added to the label's θ (ArcFace, Deng et al. 2019). Either may differ by face.
     With `scale=None` it is the plain product of DeepID (Sun et al. 2014), without a margin.
 
     Labels count the rows of `centres` from 0. Any other is a `ValueError` or, under `jit`, makes the loss NaN.
@@ -39,10 +41,21 @@ def identity_loss(
     else:
         lengths = jax.lax.rsqrt(jnp.sum(centres * centres, 1, keepdims=True) + 1e-12)
         logits = centres @ (scale * unit(features)).T * lengths
-        penalised = logits - own * (scale * margin)
+        penalty = scale * margin
+        if angle is not None:
+            own_logits = jnp.sum(jnp.where(own, logits, 0), 0)
+            penalty += own_logits - scale * _cosine_of_sum(own_logits / scale, angle)
+        penalised = logits - own * penalty
     loss = jnp.mean(jax.nn.logsumexp(penalised, 0) - jnp.sum(jnp.where(own, penalised, 0), 0))
     accuracy = jnp.mean(jnp.sum(jnp.where(own, logits, 0), 0) >= logits.max(0))
     return loss * jnp.where(labels_fit, 1, jnp.nan), accuracy
+
+
+def _cosine_of_sum(cosine: Array, angle: float | Array) -> Array:
+    """cos(θ + angle) from cos θ. Past π it would rise again and reward a worse face, so there it goes on falling."""
+    theta = jnp.arccos(jnp.clip(cosine, -1 + 1e-6, 1 - 1e-6))  # The gradient is infinite at ±1.
+    within = jnp.cos(jnp.maximum(0, theta + angle))
+    return jnp.where(theta + angle <= jnp.pi, within, cosine - angle * jnp.sin(angle))
 
 
 def similarity_loss(

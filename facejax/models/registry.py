@@ -12,7 +12,9 @@ from facejax.models.deepid import DeepID
 from facejax.models.dlib_resnet import DlibLayers, DlibResNet
 from facejax.models.eigenfaces import Eigenfaces, Thumbnail
 from facejax.models.graph.network import GraphNetwork
+from facejax.models.iresnet import IResNet
 from facejax.models.joint_bayesian import JointBayesian
+from facejax.models.mobilefacenet import MobileFaceNet
 from facejax.models.preference import DenseHead, KernelHead, LinearHead
 from facejax.models.scorers import Cosine, Euclidean, PairHead, Verifier
 from facejax.models.vgg import VGGFeatures
@@ -134,3 +136,5 @@ for _name, _module, _settings in [
 ]:
     _REGISTRATIONS[NETWORKS.add(_name, _module)] = _Registration(_name, tuple(_settings.split()))
 register_network("Graph")(GraphNetwork)
+register_network("MobileFaceNet")(MobileFaceNet)
+register_network("IResNet")(IResNet)

@@ -1,0 +1,47 @@
+"""The layers that MobileFaceNet and IResNet are made of, on maps of batch × height × width × channel."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from facejax.ops.channels_last import convolve
+
+Maps = Float[Array, "batch height width channel"]
+
+
+class Conv(nn.Module):
+    """A convolution without a bias. With a stride of 1 it keeps the size."""
+
+    channels: int
+    size: int = 3
+    stride: int = 1
+    depthwise: bool = False  # Each channel has a kernel of its own, and sees no other channel.
+
+    @nn.compact
+    def __call__(self, x: Maps) -> Maps:
+        groups = x.shape[-1] if self.depthwise else 1
+        shape = (self.size, self.size, x.shape[-1] // groups, self.channels)
+        kernel = self.param("kernel", nn.initializers.he_normal(), shape)
+        padding = (self.size // 2, self.size // 2)
+        return convolve(x, kernel, strides=(self.stride, self.stride), padding=(padding, padding), groups=groups)
+
+
+class PReLU(nn.Module):
+    """ReLU with a learned slope below zero, for each channel (He et al. 2015)."""
+
+    @nn.compact
+    def __call__(self, x: Maps) -> Maps:
+        slope = self.param(
+            "slope_scale", nn.initializers.constant(0.25), x.shape[-1:]
+        )  # As a scale, it does not decay.
+        return jnp.where(x < 0, slope * x, x)
+
+
+def batch_norm(x: Array, train: bool, use_scale: bool = True) -> Array:
+    """With the momentum that both papers' code has."""
+    return nn.BatchNorm(use_running_average=not train, momentum=0.9, use_scale=use_scale)(x)
+
+
+def centred(faces: Maps) -> Maps:
+    """Pixels from −1 to 1."""
+    return faces / 127.5 - 1
