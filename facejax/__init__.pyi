@@ -44,6 +44,7 @@ from .recognition.store import load_model as load_model
 from .recognition.store import save_model as save_model
 from .registry import load_plugin as load_plugin
 from .reports.annotate import annotate as annotate
+from .runs.comparing import compare as compare
 from .style.transfer import stylize as stylize
 from .training.embedding import train as train
 from .training.optimisers import adamw as adamw

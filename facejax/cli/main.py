@@ -22,6 +22,7 @@ _MODULES = {
     **dict.fromkeys(("rate", "rank", "average"), "preference"),
     **dict.fromkeys(("calibrate", "export", "import"), "models"),
     "stylize": "style",
+    "compare": "runs",
 }
 _PATHS = "photographs, or folders of them"
 _MODEL = "sface, dlib, an .onnx file, or the folder of a run or of an InsightFace pack"
@@ -191,6 +192,9 @@ def build_parser() -> Parser:
         lists.add_argument(
             f"--{part}", metavar="PAIRS", help=f"the pairs for {part}.txt (default: LFW's own, if it is LFW)"
         )
+
+    compare = command("compare", "set runs side by side; seeds of one config share a line", "runs/*", "json")
+    compare.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="the folders of finished runs")
 
     cache = command("cache", "show the size of the caches, or clear them", "--clear", "json")
     cache.add_argument("--clear", action="store_true", help="remove cached faces and programs; downloads stay")

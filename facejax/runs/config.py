@@ -1,7 +1,7 @@
 """An experiment's settings. Each is defined once, with its default, its explanation and its limits."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import optax
@@ -54,7 +54,8 @@ DATA_KEYS = {
     "zoom": Key(1.0, "above 1, the crop frames the face more tightly", least=0.5, most=2),
     "test_share": Key(0.25, "the share of the people to test on, without pairs or eval_data", most=1),
     "validation_share": Key(0.2, "the share of the other people kept for scorers and thresholds", most=1),
-    "seed": SEED,
+    "seed": replace(SEED, help="for the starting weights and every random draw of training"),
+    "split_seed": Key(0, "for who is held out, and the test pairs", most=MAX_SEED, added=True),
     "checkpoint_seconds": CHECKPOINT_SECONDS,
 }
 CELEBA = {"data": "celeba", "eval_data": "lfw", "pairs": "view2"}  # What every `celeba` preset starts from.

@@ -73,7 +73,7 @@ def load_split(
         faces,
         test_share=config.test_share,
         validation_share=config.validation_share,
-        seed=config.seed,
+        seed=config.seed if run.format == 1 else config.split_seed,
         evaluation=prepare_source(other, crop, not other.views and aligned_as(config), detector_of(run))
         if other
         else None,

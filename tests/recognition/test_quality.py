@@ -28,8 +28,9 @@ shares = st.floats(0, 1)
 
 
 @pytest.fixture
-def crop(orl):
+def crop(orl, monkeypatch):
     """An ORL face in dlib's framing, after any damage."""
+    monkeypatch.setattr("facejax.detection.stream.check_framing", lambda *_: None)  # It needs the detector's file.
 
     def crop(person, number=1, harm=lambda image, landmarks, rng: image):
         file = orl / f"s{person}" / f"{number}.pgm"
@@ -43,6 +44,7 @@ def crop(orl):
     ("harm", "flaw"),
     [
         (BLUR, "blurred"),
+        (partial(damage.shaken, length=0.5, degrees=0), "blurred"),
         (partial(damage.exposed, gain=0.05), "too dark"),
         (partial(damage.exposed, gain=3), "overexposed"),
         (partial(damage.exposed, noise=90), "noisy"),
@@ -68,6 +70,7 @@ def test_a_poorer_face_never_matches_more(distance, first, second, factor):
     assert rule.matches(distance, 1, second) == (distance <= 0.6)
     assert not (rule.matches(distance, first, second) and rule.undecided(distance, first, second))
     assert not rule.undecided(distance, 1, 1)
+    assert Rule(-0.5).matches(-distance, first, second) <= (-distance <= -0.5)  # A learned score, with no known floor.
 
 
 @pytest.mark.parametrize("faces", [10, 200])
@@ -98,7 +101,7 @@ def test_a_poor_face_is_still_recognised_beside_a_good_one(crop, tmp_path):
     assert (match.name, match.flaw) == ("Ada", "blurred")
 
 
-def test_images_without_a_face_are_not_taken_for_crops(rng, tmp_path):
+def test_images_without_a_face_are_not_taken_for_crops(real, rng, tmp_path):
     blank, wall = np.full((150, 150, 3), 255, np.uint8), rng.integers(178, 182, (150, 150, 3), np.uint8)
     assert facejax.verify(blank, wall, "dlib", aligned=True).same is None
     with pytest.raises(facejax.PhotoError, match="blank or faded, so strangers would match it"):
@@ -115,6 +118,18 @@ def test_a_poor_face_in_a_gallery_of_format_1_names_nobody(crop, tmp_path):
     assert sum(match.distance < gallery.model.thresholds.gallery_threshold(1) for match in matches) > 10
     matches += gallery.search(facejax.embed(strangers, "dlib", aligned=True))
     assert {match.name for match in matches} == {None}
+
+
+def test_embeddings_bring_their_qualities_to_a_gallery(crop, tmp_path):
+    plain = facejax.load_model("dlib")
+    plain = replace(plain, calibration=replace(plain.calibration, flaws=None))  # It sees no flaw in an embedding.
+    ada, *others = (facejax.faces(crop(person, 1, BLUR), plain, aligned=True)[0] for person in range(1, 12))
+    gallery = facejax.Gallery(tmp_path / "g.db", plain)
+    gallery.add_embeddings(["Ada"], [ada.embedding], qualities=[ada.quality])
+    matches = gallery.search([face.embedding for face in others], qualities=[face.quality for face in others])
+    assert {match.name for match in matches} == {None} and min(match.distance for match in matches) < 0.05
+    with pytest.raises(facejax.FacejaxError, match="a quality from 0 to 1 for each"):
+        gallery.search([ada.embedding], qualities=[2])
 
 
 def test_evaluating_drops_no_pair_and_counts_the_unanswered(crop, tmp_path):
@@ -169,6 +184,8 @@ def test_a_photograph_is_refused_as_a_crop_and_a_larger_crop_is_not(lfw):
     photo = lfw("AJ_Cook", 1)
     with pytest.raises(facejax.PhotoError, match="not a crop"):
         facejax.verify(photo, photo, aligned=True)
+    with pytest.raises(facejax.PhotoError, match="not a crop"):
+        facejax.embed(resize(facejax.read_image(photo), 112, 112), aligned=True)
     (large,) = facejax.align_photos([photo], facejax.crop_template("arcface", (224, 224)))
     assert facejax.embed(large.crops[0], aligned=True) @ facejax.embed(photo) > 0.98
 
