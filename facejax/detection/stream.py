@@ -60,7 +60,7 @@ def align_photos(
         aligned: True if the images are such crops already, or the name of the template that they are crops of.
         detector: `yunet` (the default), an SCRFD network's `.onnx` file, or a function from an RGB array to its faces.
         choose: Picks one of several faces, or None, given the image's shape. By default all are kept.
-        check_crops: With `aligned`, refuse an image that is plainly framed otherwise. A thumbnail of other proportions,
+        check_crops: With `aligned=True`, refuse an image that is plainly framed otherwise. A thumbnail of other proportions,
             such as ORL's, counts as a poor face instead.
 
     Yields:
@@ -74,8 +74,8 @@ def align_photos(
         name = str(photo.path or photo.name)
         image = read_image(photo.content(), name)
         stretch = undistorted(image, template or crop) if aligned else Quality(1.0)
-        if aligned and check_crops and not (is_thumbnail(image) and stretch.value < _DISTRUSTED):
-            check_framing(image, name, template or crop, detect)
+        if aligned and not template and check_crops and not (is_thumbnail(image) and stretch.value < _DISTRUSTED):
+            check_framing(image, name, crop, detect)
         found = None if aligned and not template else _find_faces(image, photo, crop, template, detect)
         if found is None:
             found = faces = [_whole_image_as_face(image, crop)]

@@ -22,7 +22,7 @@ class _Record(NamedTuple):
 
 
 def compare(runs: Iterable[str | os.PathLike[str]]) -> list[dict[str, Any]]:
-    """A row for each config among these runs' folders, the most accurate first. Runs that differ only in seed share one.
+    """A row for each config among these runs' folders, the most accurate first. Seeds of one config share it.
 
     A row has its `runs`, the `settings` in which the configs differ, the mean `accuracy`, its standard `deviation`
     over several seeds, and `same_test`: whether all were tested on the first row's pairs.

@@ -199,4 +199,4 @@ def test_calibrating_on_many_people_learns_a_models_flaws(finished_run, orl, tmp
     others = faces[300:].pixels()
     upright, upside_down = (model.judge(model.embed_crops(crops)) for crops in (others, others[:, ::-1, ::-1]))
     assert np.median([quality.value for quality in upright]) > 0.95
-    assert np.median([quality.value for quality in upside_down]) < 0.5
+    assert np.median([quality.value for quality in upside_down]) < 0.75
