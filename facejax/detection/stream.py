@@ -60,8 +60,8 @@ def align_photos(
         aligned: True if the images are such crops already, or the name of the template that they are crops of.
         detector: `yunet` (the default), an SCRFD network's `.onnx` file, or a function from an RGB array to its faces.
         choose: Picks one of several faces, or None, given the image's shape. By default all are kept.
-        check_crops: With `aligned=True`, refuse an image that is plainly framed otherwise. A thumbnail of other proportions,
-            such as ORL's, counts as a poor face instead.
+        check_crops: With `aligned=True`, refuse an image that is plainly framed otherwise. A thumbnail of other
+            proportions, such as ORL's, counts as a poor face instead.
 
     Yields:
         A result for each image, in order. One that cannot be read yields its error and stops nothing.
