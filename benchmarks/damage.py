@@ -24,13 +24,6 @@ ENROLLED = 200
 STRANGERS = 1000
 
 
-def doubled(image, landmarks, rng):
-    """Exposed twice, a quarter of the distance between the eyes apart."""
-    angle = rng.uniform(0, 2 * np.pi)
-    shift = np.rint(damage.eye_distance(landmarks) / 4 * np.array([np.sin(angle), np.cos(angle)])).astype(int)
-    return cv2.addWeighted(image, 0.5, np.roll(image, shift, (0, 1)), 0.5, 0)
-
-
 def striped(image, landmarks, rng):
     """In the dark bands of a photographed screen."""
     phase = 2 * np.pi * (4 * np.arange(len(image)) / damage.eye_distance(landmarks) + rng.random())
@@ -61,6 +54,7 @@ KINDS = {
     "blur, σ = 3 of 112 px": partial(damage.blurred, sigma=0.085),
     "blur, σ = 5": partial(damage.blurred, sigma=0.14),
     "motion blur": partial(damage.shaken, length=0.5, degrees=0),
+    "a double image": damage.doubled,
     "a face of 12 px": tiny,
     "dark": partial(damage.exposed, gain=0.1, noise=2),
     "overexposed": partial(damage.exposed, gain=3),
@@ -70,7 +64,6 @@ KINDS = {
     "sunglasses": damage.in_sunglasses,
     "a mask and sunglasses": damage.in_turn(damage.masked, damage.in_sunglasses),
     "upside down": partial(damage.misframed, degrees=180),
-    "a double image *": doubled,
     "stripes *": striped,
     "pixelation *": pixelated,
     "one side covered *": covered_at_side,

@@ -40,6 +40,13 @@ def shaken(image: Pixels, landmarks: Landmarks, rng: Generator, length: float, d
     return cv2.filter2D(image, -1, kernel / kernel.sum())
 
 
+def doubled(image: Pixels, landmarks: Landmarks, rng: Generator, degrees: float | None = None) -> Pixels:
+    """Exposed twice, a quarter of the distance between the eyes apart, in this direction or in any."""
+    angle = rng.uniform(0, 2 * np.pi) if degrees is None else np.radians(degrees)
+    shift = np.rint(eye_distance(landmarks) / 4 * np.array([np.sin(angle), np.cos(angle)])).astype(int)
+    return cv2.addWeighted(image, 0.5, np.roll(image, shift, (0, 1)), 0.5, 0)
+
+
 def shrunk(image: Pixels, landmarks: Landmarks, rng: Generator, eyes: float) -> Pixels:
     """Made so small that the eyes are this many pixels apart, and enlarged again."""
     height, width = image.shape[:2]
@@ -113,10 +120,11 @@ _SOFT = partial(blurred, sigma=0.09)
 _DARK = partial(exposed, gain=0.08, noise=2)
 _COARSE = partial(compressed, quality=4)
 # What a face that resembles them is said to be, and the damage. Calibration measures each on aligned crops.
-# Pixelation, a covered side, a double image and stripes are left out, to test how well the rest carry over.
+# Pixelation, a covered side and stripes are left out, to test how well the rest carry over.
 KINDS: tuple[tuple[str, Damage], ...] = (
     *(("blurred", partial(blurred, sigma=sigma)) for sigma in (0.09, 0.14, 0.22)),
     *(("blurred", partial(shaken, length=0.5, degrees=degrees)) for degrees in (0, 90)),
+    *(("blurred", partial(doubled, degrees=degrees)) for degrees in (0, 45, 90, 135)),
     ("blurred", partial(shrunk, eyes=5)),
     ("blurred", in_turn(_SOFT, _COARSE)),
     ("too dark", _DARK),

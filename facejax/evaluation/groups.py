@@ -21,6 +21,7 @@ def read_groups(path: Path, names: Sequence[str], people: Sequence[str]) -> np.n
     index = PhotoIndex(names, people)
     by_person: dict[str, str] = {}
     by_photo: dict[int, str] = {}
+    spellings: dict[str, str] = {}  # `Women` and `women` are one group.
 
     def is_data(fields: Sequence[str]) -> bool:
         return len(fields) == 2 and bool(index.has_person(fields[0]) or index.matches(fields[0]))
@@ -32,6 +33,7 @@ def read_groups(path: Path, names: Sequence[str], people: Sequence[str]) -> np.n
         if not is_data(row.fields):
             continue
         name, group = row.fields
+        group = spellings.setdefault(person_key(group), group)
         if index.has_person(name):
             earlier = by_person.setdefault(person_key(name), group)
         else:

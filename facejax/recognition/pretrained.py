@@ -37,7 +37,7 @@ def _calibration(threshold: float, rarest: float, tail: tuple[float, ...]) -> Ca
 # ends at 10⁻⁵, since the closer pairs are mostly one person under two of CelebA's labels.
 _SFACE_CALIBRATION = _calibration(0.64, -5, (0.5081, 0.5405, 0.5697, 0.5988, 0.63, 0.6638, 0.7015, 0.7447))
 _DLIB_CALIBRATION = _calibration(0.0837, -5.5, (0.0362, 0.0428, 0.0493, 0.0554, 0.062, 0.069, 0.077, 0.0865, 0.0987))
-_SFACE_FRAGILITY = 2.0  # The least that kept strangers apart under each kind of damage, among View 1's training people.
+_SFACE_FRAGILITY = 3.0  # The least that kept strangers apart under each kind of damage, among View 1's training people.
 
 _FINGERPRINTS = {"db85f8f3ee969350": "sface", "231999c566291e2b": "dlib"}
 # The signs of dlib's mean embedding. Its embeddings have a cosine above 0.6 with them, and SFace's one below 0.35.
