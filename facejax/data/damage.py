@@ -44,7 +44,7 @@ def doubled(image: Pixels, landmarks: Landmarks, rng: Generator, degrees: float 
     """Exposed twice, a quarter of the distance between the eyes apart, in this direction or in any."""
     angle = rng.uniform(0, 2 * np.pi) if degrees is None else np.radians(degrees)
     shift = np.rint(eye_distance(landmarks) / 4 * np.array([np.sin(angle), np.cos(angle)])).astype(int)
-    return cv2.addWeighted(image, 0.5, np.roll(image, shift, (0, 1)), 0.5, 0)
+    return cv2.addWeighted(image, 0.5, np.roll(image, shift.tolist(), (0, 1)), 0.5, 0)
 
 
 def shrunk(image: Pixels, landmarks: Landmarks, rng: Generator, eyes: float) -> Pixels:
