@@ -16,7 +16,7 @@ class Tensor:
     name: str
 
 
-Value = Tensor | np.ndarray
+type Value = Tensor | np.ndarray
 
 
 def onnx_dtype(dtype: Any) -> np.dtype:
