@@ -23,16 +23,13 @@ def read_groups(path: Path, names: Sequence[str], people: Sequence[str]) -> np.n
     by_photo: dict[int, str] = {}
     spellings: dict[str, str] = {}  # `Women` and `women` are one group.
 
-    def is_data(fields: Sequence[str]) -> bool:
-        return len(fields) == 2 and bool(index.has_person(fields[0]) or index.matches(fields[0]))
-
     # Rows about other sets are passed over, so any row of two fields may be the first.
     for row in read_rows(path, lambda fields: len(fields) == 2 and fields[1].casefold() != "group", ("name", "group")):
         if len(row.fields) != 2:
             raise row.error("expected a person or a photograph, and then its group")
-        if not is_data(row.fields):
-            continue
         name, group = row.fields
+        if not index.has_person(name) and not index.matches(name):
+            continue
         group = spellings.setdefault(person_key(group), group)
         if index.has_person(name):
             earlier = by_person.setdefault(person_key(name), group)
