@@ -76,7 +76,8 @@ def iresnet_18():
     ("precision", "options"),
     [
         (torch.float32, {"dynamo": False, "opset_version": 11, "dynamic_axes": {"x": {0: "n"}}}),
-        (torch.float16, {"dynamo": False, "opset_version": 17}),
+        # Folding in the batch norms would round the weights again, and so export a slightly different network.
+        (torch.float16, {"dynamo": False, "opset_version": 17, "do_constant_folding": False}),
         (torch.float32, {"dynamo": True}),
     ],
 )
