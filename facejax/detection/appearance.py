@@ -15,9 +15,13 @@ _IN_PATCH = mean_face(_EYE_DISTANCE, (31.5, 16.5))
 _BELOW_EYES = 15  # A row of the patch at half that size.
 _TINY = 10  # Pixels between the eyes in the photograph.
 _USUAL_CURVATURES = (2.56, 2.95, 3.96, 2.95)  # Of a sharp face: across, at 45°, down and at 135°.
+_WINDOW = np.sqrt(np.outer(*map(np.hanning, _PATCH)))
+_SHIFTS = np.hypot(*np.meshgrid(*(np.fft.fftfreq(side, 1 / side) for side in _PATCH), indexing="ij"))
+_ECHO_SHIFTS = (_SHIFTS >= _EYE_DISTANCE / 8) & (_SHIFTS <= _EYE_DISTANCE / 2)  # Further off, one eye echoes the other.
 
 # Each measure's values, and the qualities that they give. They are set on LFW View 1's training people.
 _BY_SHARPNESS = ((0.12, 0.23, 0.35, 0.6), (0.3, 0.42, 0.58, 1))
+_BY_ECHO = ((0.052, 0.068), (1, 0.7))
 _BY_GRAIN = ((0.4, 1, 3), (1, 0.6, 0.3))
 _BY_CONTRAST = ((1, 3, 12), (0, 0.55, 1))
 _BY_HIDDEN_EYES = ((0.03, 0.1, 0.3, 0.6, 1), (1, 0.8, 0.62, 0.5, 0.3))
@@ -49,6 +53,7 @@ def appearance(image: Pixels, landmarks: Float[np.ndarray, "5 2"]) -> Quality:
     return worst(
         by_contrast,
         Quality(_graded(_sharpness(patch), _BY_SHARPNESS), "too small" if tiny else "blurred"),
+        Quality(_graded(_echo(fine), _BY_ECHO), "blurred"),
         Quality(_graded(_grain(fine) / contrast, _BY_GRAIN), by_contrast.flaw if by_contrast.value < 1 else "noisy"),
         Quality(max(0.0, eyes + mouth - 1), by_contrast.flaw if by_contrast.value < 1 else cover),
     )
@@ -77,6 +82,13 @@ def _sharpness(patch: Float[np.ndarray, "h w"]) -> float:
     curvatures = (across, diagonal + mixed, down, diagonal - mixed)
     least = min(curvature.std() / usual for curvature, usual in zip(curvatures, _USUAL_CURVATURES, strict=True))
     return float(least / ((more - most).std() + 0.3))
+
+
+def _echo(patch: np.ndarray) -> float:
+    """How plainly the edges repeat a little way off, as in a double image: the cepstrum's peak. About 0.03 if not."""
+    spectrum = np.abs(np.fft.rfft2(cv2.Laplacian(patch, cv2.CV_32F) * _WINDOW))
+    cepstrum = np.fft.irfft2(np.log(spectrum + 0.1 * spectrum.mean() + 1e-6), patch.shape)
+    return float(cepstrum[_ECHO_SHIFTS].max())
 
 
 def _grain(patch: np.ndarray) -> float:

@@ -45,6 +45,7 @@ def crop(orl, monkeypatch):
     [
         (BLUR, "blurred"),
         (partial(damage.shaken, length=0.5, degrees=0), "blurred"),
+        (damage.doubled, "blurred"),
         (partial(damage.exposed, gain=0.05), "too dark"),
         (partial(damage.exposed, gain=3), "overexposed"),
         (partial(damage.exposed, noise=90), "noisy"),
