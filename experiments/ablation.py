@@ -21,7 +21,7 @@ from facejax.runs.deepid import check_settings, train_patch_networks
 from facejax.runs.folder import Run
 from facejax.training.scorers import train_scorer
 
-KEYS = without(deepid.KEYS, "scorer", "joint_bayesian")
+KEYS = without(deepid.KEYS, "also_test", "scorer", "joint_bayesian")
 _SHORT = {"model.patches": (1,), "train.steps": 200, "verifier.steps": 150, "verifier.network_learning_rate": 1e-4}
 PRESETS: dict[str, dict[str, object]] = {
     "default": _SHORT,

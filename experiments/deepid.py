@@ -18,10 +18,11 @@ from facejax.models.joint_bayesian import fit_joint_bayesian
 from facejax.models.scorers import Verifier
 from facejax.ops.patches import PATCH_NAMES
 from facejax.reports.deepid import write_report
-from facejax.runs.config import CELEBA, DATA_KEYS, Key, configure, crop_key, optimiser_keys
+from facejax.runs.config import ALSO_TEST, CELEBA, DATA_KEYS, Key, configure, crop_key, optimiser_keys
 from facejax.runs.data import load_split
 from facejax.runs.deepid import check_settings, train_patch_networks
 from facejax.runs.folder import Run
+from facejax.runs.other_sets import evaluate_other_sets
 from facejax.training.processes import is_first_process
 from facejax.training.scorers import train_scorer
 
@@ -59,6 +60,7 @@ PRESETS: dict[str, dict[str, object]] = {
 }
 KEYS = {
     **DATA_KEYS,
+    "also_test": ALSO_TEST,
     "scorer": Key("auto", "the scorer to save", choices=("auto", "cosine", "joint_bayesian", "verifier")),
     "crop": crop_key(80, 64),
     "model.patches": Key(tuple(range(27)), "which of the 27 patches get a network", most=26),
@@ -101,7 +103,7 @@ def recipe(run: Run) -> str:
     split = load_split(run)
     faces = split.train.photographed(2)  # A person with one photograph teaches that photograph, not the person.
     steps = config.train.steps or max(100, 30 * len(faces) // config.train.batch_size)
-    model = train_patch_networks(faces, config, steps, run.stage("patches"))
+    model = train_patch_networks(faces, config, steps, run.stage("patches"), split.validation)
     if not is_first_process():
         return ""
 
@@ -128,6 +130,7 @@ def recipe(run: Run) -> str:
     assessment.results.update(
         patch_accuracies(evaluator.test_features, split.pairs, [PATCH_NAMES[n] for n in config.model.patches])
     )
+    assessment.results.update(evaluate_other_sets(config, assessment.model))
     write_report(run, split, assessment)
     run.finish(assessment.model, assessment.results)
     return summary(assessment.results)

@@ -19,10 +19,18 @@ from facejax.runs.config import without
 from facejax.runs.data import load_split
 from facejax.runs.folder import Run
 from facejax.runs.triplet import model_from, train_embedding
-from facejax.training.loop import read_history
+from facejax.training.log import read_history
 
 KEYS = without(
-    triplet.KEYS, "init", "scorer", "pair_head", "train.loss", "train.mining", "train.soft", "train.normalise"
+    triplet.KEYS,
+    "also_test",
+    "init",
+    "scorer",
+    "pair_head",
+    "train.loss",
+    "train.mining",
+    "train.soft",
+    "train.normalise",
 )
 PRESETS = {
     name: {**triplet.PRESETS[name], "train.steps": 800, "train.warm_start": 0.0} for name in ("default", "lfw", "large")

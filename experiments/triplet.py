@@ -17,9 +17,10 @@ from facejax.evaluation import fine_tuning
 from facejax.evaluation.scorers import Evaluator, summary
 from facejax.models.scorers import PairHead
 from facejax.reports.triplet import write_report
-from facejax.runs.config import CELEBA, DATA_KEYS, Key, configure, crop_key, optimiser_keys
+from facejax.runs.config import ALSO_TEST, CELEBA, DATA_KEYS, OPTIONS, Key, configure, crop_key, optimiser_keys
 from facejax.runs.data import load_split
 from facejax.runs.folder import Run
+from facejax.runs.other_sets import evaluate_other_sets
 from facejax.runs.triplet import STRATEGIES, check_settings, model_from, starting_model, train_embedding
 from facejax.training.processes import is_first_process
 from facejax.training.scorers import train_scorer
@@ -68,10 +69,14 @@ PRESETS: dict[str, dict[str, object]] = {
 }
 KEYS = {
     **DATA_KEYS,
+    "also_test": ALSO_TEST,
     "init": Key("", "a model to go on from, in place of crop and model: sface, dlib, an .onnx file, or a run's folder"),
     "scorer": Key("auto", "the scorer to save", choices=("auto", "cosine", "pair_head")),
     "crop": crop_key(60, 48),
-    "model.network": Key("", "a plugin's network, in place of the one that the other model keys describe", added=True),
+    "model.network": Key(
+        "", "MobileFaceNet, IResNet or a plugin's network, in place of the other model keys", added=True
+    ),
+    "model.options": OPTIONS,
     "model.size": Key((), "the height and width that the network sees; empty goes by the number of people", 1, 1024),
     "model.widths": Key((), "the channels of each stage; empty goes by the number of people", least=1),
     "model.depths": Key((), "residual blocks after each stage; empty means none", most=100),
@@ -116,7 +121,7 @@ def recipe(run: Run) -> str:
     model = start or model_from(config, faces)
     steps = config.train.steps or max(300, 60 * len(faces) // (config.train.people * config.train.photographs))
     if config.train.learning_rate:  # At 0, only the pair head trains.
-        model = train_embedding(model, faces, config, steps, run.stage("embedding"))
+        model = train_embedding(model, faces, config, steps, run.stage("embedding"), split.validation)
     if not is_first_process():
         return ""
 
@@ -138,6 +143,7 @@ def recipe(run: Run) -> str:
             checkpoint_seconds=config.checkpoint_seconds,
         )
     assessment = evaluator.assess(learned, config.scorer)
+    assessment.results.update(evaluate_other_sets(config, assessment.model))
     if tuning:
         assessment.results["fine_tuning"] = tuning.results
     write_report(run, evaluator, assessment)

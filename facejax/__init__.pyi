@@ -49,6 +49,7 @@ from .style.transfer import stylize as stylize
 from .training.embedding import train as train
 from .training.optimisers import adamw as adamw
 from .training.optimisers import muon as muon
+from .training.optimisers import sgd as sgd
 from .training.samplers import OfflineTriplets as OfflineTriplets
 from .training.samplers import PairSampler as PairSampler
 from .training.samplers import PeopleSampler as PeopleSampler

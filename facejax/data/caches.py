@@ -13,7 +13,7 @@ from facejax.io.atomic import awaited
 _CACHES = {
     "aligned faces and detections": (
         "prepared",
-        r"(faces-)?[0-9a-f]{24}(\.u8|\.sqlite.*)?|detections-[-\w]+\.sqlite.*",
+        r"(faces-)?[0-9a-f]{24}(\.u8|\.sqlite.*)?|detections-[-\w]+\.sqlite.*|records-[0-9a-f]{24}\.npy",
     ),
     "copies of LFW": ("tfds", r"[0-9a-f]{24}"),  # Only 0.1.0 made these.
     "compiled programs": ("compiled", r".+-[0-9a-f]{64}-(cache|atime)"),

@@ -1,13 +1,12 @@
 """Writing a whole set as the list files of `facejax.data.deepid_files`."""
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from facejax.data.deepid_files import write_detections, write_labels
 from facejax.data.faceset import align_labelled
-from facejax.data.pairs import read_pairs
 from facejax.data.photos import Source
 from facejax.data.splits import pair_list
 from facejax.detection.align import head_crop
@@ -41,9 +40,9 @@ def _write_lists(source: Source, folder: Path, pairs: Mapping[str, str | None]) 
     files = {folder / "lfw_classify" / "lfw_classify.txt": photos}
     for part, name in pairs.items():
         if name or source.views:
-            file, _ = pair_list(source, name or _LFW_VIEWS[part])
-            assert file is not None
-            listed = read_pairs(file, [photo.name for photo in photos], [photo.person for photo in photos])
+            read, _ = pair_list(source, name or _LFW_VIEWS[part])
+            assert read is not None
+            listed = read([photo.name for photo in photos], [photo.person for photo in photos])
             files[folder / "lfw_classify_pairs" / f"{part}.txt"] = [photos[index] for index in listed.indices.ravel()]
     write_detections(folder / "lfw_detect.txt", photos)
     write_labels(folder / "lfw_labels.txt", labels)
@@ -52,7 +51,7 @@ def _write_lists(source: Source, folder: Path, pairs: Mapping[str, str | None]) 
     return [folder / "lfw_detect.txt", folder / "lfw_labels.txt", *files]
 
 
-def detected(photos: list[Photo]) -> Iterator[Photo]:
+def detected(photos: Sequence[Photo]) -> Iterator[Photo]:
     """The photographs that have a face, each carrying its labelled one."""
     results = align_labelled(photos, head_crop(16, 16), aligned=False)
     for photo, result in zip(photos, track(results, "Detecting", len(photos)), strict=True):

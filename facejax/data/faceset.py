@@ -8,14 +8,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Int, UInt8
 
+from facejax.data.archive import Archive, ArchivedCrops
 from facejax.data.copies import Signatures, counted_once
+from facejax.data.photos import Source
 from facejax.data.store import open_store
 from facejax.detection.align import Crop
 from facejax.detection.cache import CachedDetector
 from facejax.detection.detectors import DetectorLike, cache_key
 from facejax.detection.format_1 import Format1Detector
 from facejax.detection.photo import Photo, digest, eye_file
-from facejax.detection.stream import SIGNATURE_SIDE, Aligned, AlignedPhoto, align_photos
+from facejax.detection.stream import SIGNATURE_SIDE, Aligned, AlignedPhoto, align_photos, signature
 from facejax.detection.subject import labelled_face
 from facejax.detection.templates import crop_template
 from facejax.detection.yunet import YuNet
@@ -23,18 +25,23 @@ from facejax.errors import FacejaxError, PhotoError
 from facejax.io.images import Pixels
 from facejax.progress import leave_out, track
 
+_READ_TOGETHER = 512
+_SIGNED_AT_START = (
+    20_000  # Up to this many of an archive's crops are read at each start, to find the copies among them.
+)
+
 
 @dataclass(frozen=True, eq=False)
 class FaceSet:
     """Aligned faces with their people. Indexing gives a subset; `pixels` reads from disk only what is asked for."""
 
-    store: UInt8[np.ndarray, "stored height width 3"]
+    store: UInt8[np.ndarray, "stored height width 3"] | ArchivedCrops
     rows: Int[np.ndarray, " n"]  # In `store`.
     numbers: Int[np.ndarray, " n"]  # In the whole set that this was taken from.
     names: np.ndarray
     people: np.ndarray
     found: Bool[np.ndarray, " n"]  # False where no face was found, and the whole image stands in for one.
-    signatures: Signatures
+    signatures: Signatures | None  # None for more of an archive's crops than can be read at each start.
     crop: Crop
     fingerprint: str  # Of the whole set.
     problems: tuple[str, ...] = ()  # Photographs that could not be read, and are left out.
@@ -46,12 +53,17 @@ class FaceSet:
         return f"FaceSet({len(self)} faces of {self.count_people()} people, {self.crop.height} × {self.crop.width})"
 
     def __getitem__(self, which: np.ndarray | slice) -> "FaceSet":
-        columns = ("rows", "numbers", "names", "people", "found", "signatures")
-        return replace(self, **{column: getattr(self, column)[which] for column in columns})
+        columns = {name: getattr(self, name) for name in ("rows", "numbers", "names", "people", "found", "signatures")}
+        return replace(self, **{name: column[which] for name, column in columns.items() if column is not None})
 
     def pixels(self, which: np.ndarray | slice = slice(None)) -> UInt8[np.ndarray, "n height width 3"]:
         """The crops of these faces, by default all."""
         return np.asarray(self.store[self.rows[which]])
+
+    def each_crop(self) -> Iterator[Pixels]:
+        """The crops one by one, with only a few in memory."""
+        for start in range(0, len(self), _READ_TOGETHER):
+            yield from self.pixels(slice(start, start + _READ_TOGETHER))
 
     def labels(self) -> Int[np.ndarray, " n"]:
         """People as numbers from 0."""
@@ -67,10 +79,22 @@ class FaceSet:
         return self[np.bincount(labels)[labels] >= times]
 
     def without_copies(self, of: "FaceSet | None" = None) -> "FaceSet":
-        """Each photograph once, and none that is also in the set `of`. The others are reported."""
-        known = self[:0] if of is None else of
+        """Each photograph once, and none that is also in the set `of`. The others are reported.
+
+        A set without signatures is not searched.
+        """
+        known = self[:0] if of is None or of.signatures is None else of
+        if self.signatures is None or known.signatures is None:
+            return self
         signatures = np.concatenate([known.signatures, self.signatures])
         return self[counted_once(signatures, np.r_[known.names, self.names], len(known))[len(known) :]]
+
+    def signed(self) -> "FaceSet":
+        """The same faces with their signatures. One that turns out to be unreadable no longer counts as found."""
+        if self.signatures is not None:
+            return self
+        signatures = np.array([signature(crop) for crop in track(self.each_crop(), "Reading", len(self))])
+        return replace(self, signatures=signatures, found=signatures.any((1, 2)))
 
     def report_faceless(self) -> "FaceSet":
         """Name the photographs in which no face was found, and return the set as it is."""
@@ -132,11 +156,34 @@ def prepare(photos: Sequence[Photo], crop: Crop, aligned: Aligned = False, detec
     )
 
 
+def prepare_source(source: Source, crop: Crop, aligned: Aligned = False, detector: DetectorLike = None) -> FaceSet:
+    """A source's faces. An archive's ready-made crops stay where they lie, and anything else goes into the cache."""
+    archive = source.photos
+    aligned = aligned or source.aligned
+    if not isinstance(archive, Archive) or not (aligned or (crop.precut and source.framing())):
+        return prepare(source.photos, crop, aligned, detector).report_faceless()
+    template = aligned if isinstance(aligned, str) else None
+    contents = hashlib.sha256(archive.checksums.tobytes() + archive.people.tobytes())
+    contents.update(ascii((crop.height, crop.width, crop.landmarks, template)).encode())
+    faces = FaceSet(
+        store=ArchivedCrops(archive, crop, template),
+        rows=np.arange(len(archive)),
+        numbers=np.arange(len(archive)),
+        names=archive.names,
+        people=archive.people,
+        found=np.ones(len(archive), bool),
+        signatures=None,
+        crop=crop,
+        fingerprint=contents.hexdigest()[:24],
+    )
+    return faces.signed() if len(faces) <= _SIGNED_AT_START else faces
+
+
 def _content_digests(photo: Photo, crop: Crop) -> bytes:
     """Of the eye file, if this crop uses one, and of the photograph."""
     eyes = eye_file(photo.path) if crop.by_eyes else None
     try:
-        return (digest(eyes.read_bytes()) if eyes else b"") + digest(photo.content())
+        return (digest(eyes.read_bytes()) if eyes else b"") + (photo.stamp or digest(photo.content()))
     except PhotoError:
         return b""  # It is reported with the other unreadable ones.
 

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from facejax.data.photos import PhotoIndex, one_spelling
@@ -60,19 +61,27 @@ def folder_photos(path: Path) -> list[Photo]:
     if not files:
         raise FacejaxError(f"{folder}: no photographs in this folder")
     names = [file.relative_to(folder).as_posix() for file in files]
-    above = [tuple(name.split("/")[:-1]) for name in names]
-    people = _listed_people(folder, names, above) if level is None else None
-    if people is None:
-        if level is None:
-            level = person_level(above)
-            _check_level(folder, above, level)
-        people = people_at(level, above)
+    people = people_in(folder, names, level)
     return [Photo(name, who, file.read_bytes, file) for name, who, file in zip(names, people, files, strict=True)]
 
 
-def person_level(above: Sequence[Folders]) -> int:
-    """How many levels, such as `train/` and `val/` or `2019/` and `2020/`, lie above the people."""
-    level = 0
+def people_in(folder: Path, names: Sequence[str], level: int | None, wrapped: bool = False) -> list[str]:
+    """Whose each of the photographs with these paths within `folder` is; empty where it is nobody's.
+
+    `level` is as `split_pattern` gives it. If `wrapped`, folders that hold everything are nobody, as in an archive.
+    """
+    above = [tuple(name.split("/")[:-1]) for name in names]
+    if level is None:
+        if (listed := _listed_people(folder, names, above)) is not None:
+            return listed
+        around_all = takewhile(lambda folders: len(set(folders)) == 1, zip(*set(above), strict=False))
+        level = person_level(above, len(list(around_all)) if wrapped else 0)
+        _check_level(folder, above, level)
+    return people_at(level, above)
+
+
+def person_level(above: Sequence[Folders], level: int = 0) -> int:
+    """How many levels, such as `train/` and `val/` or `2019/` and `2020/`, lie above the people: at least `level`."""
     while True:
         nested = [folders[level:] for folders in above if len(folders) > level]
         if not nested or not all(len(folders) > 1 and _is_nobody(folders[0]) for folders in nested):

@@ -28,9 +28,7 @@ class Pairs:
     same: Bool[np.ndarray, " n"]
     folds: Int[np.ndarray, " n"]
     people: Int[np.ndarray, "n 2"]  # Who is in each pair, as numbers.
-    published: bool = (
-        False  # A standard protocol, whose figures are compared with others' and so must cover every pair.
-    )
+    published: bool = False  # A standard protocol, which must keep every pair to be compared with others' figures.
 
     def __len__(self) -> int:
         return len(self.same)
@@ -95,7 +93,7 @@ def folded_pairs(table: Int[np.ndarray, "n 4"], people: Sequence[str] | np.ndarr
     folds = table[:, 3]
     _check_enough(same)
     if any(len(set(same[folds != fold])) < 2 for fold in np.unique(folds)):  # No threshold could be chosen for it.
-        return make_pairs(indices, same, people)
+        return replace(make_pairs(indices, same, people), published=True)
     return Pairs(indices, same, folds, _people_in(indices, same, people), published=True)
 
 

@@ -64,6 +64,14 @@ class People:
         return self._order[self._starts[people] + rng.integers(self.counts[people])]
 
 
+def few_of_each(labels: Int[np.ndarray, " n"], limit: int) -> np.ndarray:
+    """Up to `limit` photographs: two of each person who has two, then one of everybody else, then up to ten each."""
+    groups = People(labels)
+    rank = groups.ranks()
+    turn = np.where((groups.counts[labels] > 1) & (rank < 2), -1, rank)
+    return np.sort(np.lexsort((labels, turn))[: min(limit, np.sum(rank < 10))])
+
+
 def sample_classes(
     rng: np.random.Generator, labels: Int[np.ndarray, " batch"], people: int, limit: int
 ) -> dict[str, np.ndarray]:

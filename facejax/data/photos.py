@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from facejax.data.archive import Archive
 from facejax.detection.detectors import load_detector
 from facejax.detection.photo import Photo
 from facejax.detection.stream import is_thumbnail, shows_whole_scene
@@ -24,7 +25,7 @@ _SAMPLE = 16  # Photographs that a set is judged by.
 class Source:
     """A set of labelled photographs."""
 
-    photos: list[Photo]
+    photos: Sequence[Photo]
     # Standard pair lists by name. Each gives its file, and any people beyond the pairs who are reserved for testing.
     views: dict[str, Callable[[], tuple[Path, set[str]]]] = field(default_factory=dict)
     # The pairs that it holds itself: two photographs' numbers, 1 if they show one person, and the fold.
@@ -33,8 +34,15 @@ class Source:
     @property
     def template(self) -> str | None:
         """The template that all its photographs are ready-made crops of, if there is one."""
+        if isinstance(self.photos, Archive):
+            return self.photos.template
         templates = {photo.template for photo in self.photos}
         return templates.pop() if len(templates) == 1 else None
+
+    @property
+    def aligned(self) -> str | bool:
+        """The template, if its format promises crops that are aligned exactly, as `.bin` and RecordIO do."""
+        return (self.pairs is not None or isinstance(self.photos, Archive)) and (self.template or False)
 
     def framing(self) -> str | None:
         """If these are ready-made crops, their template; else None.

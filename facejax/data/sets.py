@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from facejax.data.faceset import FaceSet, prepare
+from facejax.data.faceset import FaceSet, prepare_source
 from facejax.data.sources import open_source
 from facejax.data.splits import held_out
 from facejax.detection.align import Crop
@@ -34,8 +34,9 @@ def face_set(
     Photographs that are unreadable, faceless or copies of another are reported and left out.
 
     Args:
-        data: A folder with a subfolder for each person, or a source such as `demo` or `lfw`. Its faces are cached on
-            disk, so it may be larger than memory. Or, with `people`, images of any kind, which stay in memory.
+        data: A folder with a subfolder for each person, a zip archive of one, a RecordIO set, or a source such as
+            `demo` or `lfw`. Its faces stay on disk, so it may be larger than memory. Or, with `people`, images of any
+            kind, which stay in memory.
         people: For each of those images, who it shows: any names or numbers.
         crop: How to cut out the faces: a `Crop`, such as a model's, or a template's name.
         aligned: True if the images are such crops already, or the name of the template that they are crops of.
@@ -51,7 +52,7 @@ def face_set(
     if not isinstance(data, str | os.PathLike):
         raise FacejaxError("give `people` too, with a name or a number for each image")
     source = open_source(data)
-    faces = prepare(source.photos, crop, aligned or source.template or False, detector).report_faceless()
+    faces = prepare_source(source, crop, aligned or source.template or False, detector)
     return faces[faces.found].without_copies()
 
 

@@ -11,7 +11,9 @@ from facejax.data.insightface_bin import bin_source
 from facejax.data.layout import folder_photos, split_pattern
 from facejax.data.lfw import FILES, image_folder, lfw_source
 from facejax.data.photos import Source
+from facejax.data.recordio import recordio_archive
 from facejax.data.tfds import tfds_source
+from facejax.data.zipped import zip_archive
 from facejax.detection.photo import Photo
 from facejax.errors import FacejaxError
 from facejax.io.downloads import Download
@@ -31,7 +33,7 @@ def register_source(name: str) -> Callable[[Opener], Opener]:
 
 
 def open_source(data: str | os.PathLike[str], *, pairs_given: bool = False) -> Source:
-    """A folder of people, of LFW or of CelebA; or `demo`, `lfw`, `lfw:PATH`, `tfds:NAME` or a plugin's source.
+    """A folder of people, a zip archive of one, LFW, CelebA or a RecordIO set; or a registered source, such as `demo`.
 
     With `pairs_given`, a list says who is who, so a flat folder will do, or InsightFace's `.bin` file.
     """
@@ -47,11 +49,25 @@ def open_source(data: str | os.PathLike[str], *, pairs_given: bool = False) -> S
         raise FacejaxError(
             f"{path}: no such folder{plugin}; data is a folder, `demo`, `lfw`, `lfw:PATH` or `tfds:NAME`"
         )
-    if path.is_file() and path.suffix.lower() == ".bin":
+    if has_own_pairs(path):
         if not pairs_given:
-            raise FacejaxError(f"{path}: a .bin file has pairs but no people, so it serves only `facejax evaluate`")
+            raise FacejaxError(f"{path}: a .bin file has pairs but no people, so it serves only to test on")
         return bin_source(path)
+    file, level = split_pattern(path)
+    if _is_file(file, ".zip"):
+        return Source(zip_archive(file, level))
+    if records := next((one for one in (path, path / "train.rec") if _is_file(one, ".rec")), None):
+        return Source(recordio_archive(records))
     return lfw_source(path) if path.is_file() or image_folder(path) else _folder_source(path, pairs_given)
+
+
+def has_own_pairs(data: str | os.PathLike[str]) -> bool:
+    """Whether this is one of InsightFace's `.bin` files."""
+    return _is_file(Path(data).expanduser(), ".bin")
+
+
+def _is_file(path: Path, suffix: str) -> bool:
+    return path.suffix.lower() == suffix and path.is_file()
 
 
 @register_source("demo")

@@ -1,16 +1,22 @@
 """Dividing people, never photographs, between training, validation and testing."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool
 
 from facejax.data.faceset import FaceSet
-from facejax.data.pairs import Pairs, draw_pairs, read_pairs
+from facejax.data.pairs import Pairs, draw_pairs, folded_pairs, read_pairs
+from facejax.data.people import People
 from facejax.data.photos import Source, person_key
 from facejax.errors import FacejaxError
+
+PairReader = Callable[[list[str], list[str]], Pairs]  # It takes the photographs' names and their people.
+_HELD_OUT_OF_EACH = 10
 
 
 @dataclass(frozen=True)
@@ -33,12 +39,19 @@ class Split:
         return {name: {"people": part.count_people(), "photographs": len(part)} for name, part in parts.items()}
 
 
-def pair_list(source: Source, pairs: str | None) -> tuple[Path | None, set[str]]:
-    """The file that `pairs` names, by default View 1 of a set that has views, and people reserved with it."""
+def pair_list(source: Source, pairs: str | None) -> tuple[PairReader | None, set[str]]:
+    """What reads the list that `pairs` names, and the people reserved with it.
+
+    The default is View 1 of a set that has views, and the pairs of one that has its own.
+    """
     name = pairs or next(iter(source.views), None)
     if name in source.views:
-        return source.views[name]()
-    return (Path(name).expanduser() if name else None), set()
+        file, reserved = source.views[name]()
+        return partial(read_pairs, file), reserved
+    if name:
+        return partial(read_pairs, Path(name).expanduser()), set()
+    own = source.pairs
+    return (None if own is None else lambda names, people: folded_pairs(own, people)), set()
 
 
 def held_out(faces: FaceSet, share: float, seed: int, least: int = 2) -> Bool[np.ndarray, " n"]:
@@ -61,11 +74,11 @@ def split_people(
     validation_share: float,
     seed: int,
     evaluation: FaceSet | None = None,
-    pairs_file: Path | None = None,
+    listed: PairReader | None = None,
     reserved: frozenset[str] | set[str] = frozenset(),
     keep_copies: bool = False,
 ) -> Split:
-    """Test on `pairs_file`, or on `evaluation`, or on people held out. Nobody tested or `reserved` is trained on.
+    """Test on the `listed` pairs, or on `evaluation`, or on people held out. Nobody tested or `reserved` is trained on.
 
     A photograph that stands twice is counted once, unless `keep_copies`.
     """
@@ -73,19 +86,27 @@ def split_people(
     def usable(faces: FaceSet, tested: FaceSet | None = None) -> FaceSet:
         return faces[faces.found] if keep_copies else faces[faces.found].without_copies(tested)
 
-    if pairs_file:
+    def set_apart(faces: FaceSet) -> FaceSet:
+        """Of a large archive's people only a few photographs each, which can then be searched for copies."""
+        if faces.signatures is not None:
+            return faces
+        return usable(faces[People(faces.people).ranks() < _HELD_OUT_OF_EACH].signed())
+
+    if listed:
         test = faces if evaluation is None else evaluation
-        pairs = read_pairs(pairs_file, test.names.tolist(), test.people.tolist())
+        used, pairs = listed(test.names.tolist(), test.people.tolist()).compact()
+        test = test[used].signed()
         used, pairs = (pairs if keep_copies else pairs.without_copies(test.signatures, test.names)).compact()
         test = test[used]
     else:
         if evaluation is None:
             faces = usable(faces)
-            test = faces[held_out(faces, test_share, seed)]
+            test = set_apart(faces[held_out(faces, test_share, seed)])
         else:
-            test = usable(evaluation)
+            test = set_apart(usable(evaluation))
         pairs = draw_pairs(test.people, seed)
-    tested = {person_key(person) for person in (*test.people, *reserved)}
-    rest = usable(faces[np.array([person_key(person) not in tested for person in faces.people])], test)
+    tested = {person_key(person) for person in {*test.people, *reserved}}
+    excluded = [person for person in np.unique(faces.people) if person_key(person) in tested]
+    rest = usable(faces[~np.isin(faces.people, excluded)], test)
     validation = held_out(rest, validation_share, seed, least=4)
-    return Split(rest[~validation], rest[validation], test, pairs)
+    return Split(rest[~validation], set_apart(rest[validation]), test, pairs)

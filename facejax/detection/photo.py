@@ -27,6 +27,7 @@ class Photo:
     path: Path | None = None
     face: Face | None = None  # From a detections file, in place of the detector.
     template: str | None = None  # If it is a ready-made crop, of which template.
+    stamp: bytes = b""  # If given, it changes whenever the content does, which then need not be read to be known.
 
     def content(self) -> Any:
         """What `load` gives. A failure to read it is a `PhotoError`."""

@@ -30,7 +30,7 @@ def pixel_rank_1(gallery: FaceSet, probes: FaceSet) -> float:
 
 def _thumbnails(faces: FaceSet) -> Float[np.ndarray, "n pixels"]:
     """Small and grey, each less its mean and scaled to length 1."""
-    small = (cv2.resize(faces.store[row], _THUMBNAIL, interpolation=cv2.INTER_AREA) for row in faces.rows)
+    small = (cv2.resize(crop, _THUMBNAIL, interpolation=cv2.INTER_AREA) for crop in faces.each_crop())
     grey = np.array([image.mean(2).ravel() for image in small], np.float32)
     centred = grey - grey.mean(1, keepdims=True)
     return centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12)

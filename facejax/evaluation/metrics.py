@@ -24,21 +24,16 @@ def judged_right(distances: Distances, same: Same, folds: Int[np.ndarray, " pair
     return right
 
 
-def fold_accuracies(distances: Distances, same: Same, folds: Int[np.ndarray, " pairs"]) -> np.ndarray:
-    """Each fold's accuracy by the LFW protocol."""
-    right = judged_right(distances, same, folds)
-    return np.array([right[folds == fold].mean() for fold in np.unique(folds)])
-
-
 def verification_metrics(distances: Distances, pairs: Pairs) -> dict[str, Any]:
     """Accuracy by the LFW protocol with its interval, AUC, EER, and true accepts at two false-accept rates.
 
     A rate that these pairs cannot measure has None for its true accepts.
     """
     false, true, _ = roc(distances, pairs.same)
-    figures = estimate(judged_right(distances, pairs.same, pairs.folds), pairs.people)._asdict()
+    right = judged_right(distances, pairs.same, pairs.folds)
+    figures = estimate(right, pairs.people)._asdict()
     if _folds_share_nobody(pairs):  # As in LFW's View 2, whose protocol asks for the standard error over the folds.
-        accuracies = fold_accuracies(distances, pairs.same, pairs.folds)
+        accuracies = np.array([right[pairs.folds == fold].mean() for fold in np.unique(pairs.folds)])
         figures["standard_error"] = float(accuracies.std(ddof=1) / len(accuracies) ** 0.5)
 
     def true_accepts_at(rate: float) -> float | None:

@@ -13,10 +13,10 @@ from jaxtyping import Float
 
 from facejax.data.copies import Signatures, counted_once, find_originals
 from facejax.data.faceset import align_labelled, face_or_whole
-from facejax.data.pairs import Pairs, draw_pairs, folded_pairs, read_pairs
+from facejax.data.pairs import Pairs, draw_pairs
 from facejax.data.people import People
 from facejax.data.photos import Source
-from facejax.data.sources import open_source
+from facejax.data.sources import has_own_pairs, open_source
 from facejax.data.splits import pair_list
 from facejax.detection.appearance import Quality
 from facejax.detection.detectors import DetectorLike
@@ -103,7 +103,7 @@ class Evaluation:
 
     def embed(self, photos: Sequence[Photo]) -> Embedded:
         """Embed each photograph's labelled face or, without one, the whole image. An unreadable one is an error."""
-        aligned = self.aligned or (self.source.template if self.source.pairs is not None else None) or False
+        aligned = self.aligned or self.source.aligned
         results = track(align_labelled(photos, self.model.crop, aligned, self.model.detector), "Embedding", len(photos))
         embeddings = []
         signatures = []
@@ -183,9 +183,7 @@ def evaluate(
     )
     measure = PROTOCOLS[protocol or ("pairs" if enrolled is None else "identification")]
     embedder = load_model(model, detector=detector)
-    source = open_source(
-        data, pairs_given=bool(pairs) or (enrolled is None and os.fspath(data).lower().endswith(".bin"))
-    )
+    source = open_source(data, pairs_given=bool(pairs) or (enrolled is None and has_own_pairs(data)))
     listed = os.fspath(pairs) if pairs else None
     return measure(
         Evaluation(embedder, source, aligned, seed, listed, enrolled, false_accept_rate, groups, scores, roc)
@@ -217,7 +215,8 @@ def _verification(job: Evaluation) -> dict[str, Any]:
     photos = job.source.photos
     names = np.array([photo.name for photo in photos])
     people = np.array([photo.person for photo in photos])
-    listed = _listed_pairs(job, names.tolist(), people.tolist())
+    read, _ = pair_list(job.source, job.pairs)
+    listed = read(names.tolist(), people.tolist()) if read else None
     groups = read_groups(job.groups, names.tolist(), people.tolist()) if job.groups else None
     used, pairs = (draw_pairs(people, job.seed) if listed is None else listed).compact()
     embeddings, signatures, without_face, qualities = job.embed([photos[index] for index in used])
@@ -245,14 +244,6 @@ def _verification(job: Evaluation) -> dict[str, Any]:
     if job.roc:
         write_roc(job.roc, pairs, distances)
     return metrics
-
-
-def _listed_pairs(job: Evaluation, names: list[str], people: list[str]) -> Pairs | None:
-    """The pairs that the job names, or else the set's own if it has any."""
-    file, _ = pair_list(job.source, job.pairs)
-    if file:
-        return read_pairs(file, names, people)
-    return None if job.source.pairs is None else folded_pairs(job.source.pairs, people)
 
 
 @register_protocol("identification")

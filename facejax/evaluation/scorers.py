@@ -79,11 +79,12 @@ class Evaluator:
 
 
 def summary(results: dict[str, Any]) -> str:
-    """An assessment's results in one line."""
+    """An assessment's results in one line, and another for each other set that was tested on."""
     others = ", ".join(
         f"{name} {m['accuracy']:.1%}" for name, m in results["scorers"].items() if name != results["scorer"]
     )
+    other_sets = (f"\n{name}: {accuracy_text(figures)}" for name, figures in results.get("other_sets", {}).items())
     return (
         f"Accuracy {accuracy_text(results)} on {results['pairs']} pairs of {results['people']} people "
-        f"never trained on, by {results['scorer']}" + (f" ({others})" if others else "")
+        f"never trained on, by {results['scorer']}" + (f" ({others})" if others else "") + "".join(other_sets)
     )

@@ -19,6 +19,11 @@ def natural_order(text: str) -> list[str | int]:
     return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"([0-9]+)", text))]
 
 
+def is_hidden(name: str) -> bool:
+    """Whether a folder of this name is no album."""
+    return name.startswith(_NOT_ALBUMS)
+
+
 def list_images(folder: Path) -> list[Path]:
     """The photographs in a folder and below it, in natural order.
 
@@ -48,7 +53,7 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
         is_folder = os.path.isdir(path) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
         if not is_folder:
             yield path
-        elif not entry.name.startswith(_NOT_ALBUMS):
+        elif not is_hidden(entry.name):
             yield from _walk(path, above | {real})
 
 

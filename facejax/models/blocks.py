@@ -2,11 +2,10 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from facejax.ops.channels_last import convolve
-
-Maps = Float[Array, "batch height width channel"]
+from facejax.ops.channels_last import Maps, convolve
+from facejax.ops.conv import mixed
 
 
 class Conv(nn.Module):
@@ -23,7 +22,9 @@ class Conv(nn.Module):
         shape = (self.size, self.size, x.shape[-1] // groups, self.channels)
         kernel = self.param("kernel", nn.initializers.he_normal(), shape)
         padding = (self.size // 2, self.size // 2)
-        return convolve(x, kernel, strides=(self.stride, self.stride), padding=(padding, padding), groups=groups)
+        return convolve(
+            x, kernel.astype(x.dtype), strides=(self.stride, self.stride), padding=(padding, padding), groups=groups
+        )
 
 
 class PReLU(nn.Module):
@@ -31,17 +32,16 @@ class PReLU(nn.Module):
 
     @nn.compact
     def __call__(self, x: Maps) -> Maps:
-        slope = self.param(
-            "slope_scale", nn.initializers.constant(0.25), x.shape[-1:]
-        )  # As a scale, it does not decay.
-        return jnp.where(x < 0, slope * x, x)
+        # Named as a scale, so that it does not decay.
+        slope = self.param("slope_scale", nn.initializers.constant(0.25), x.shape[-1:])
+        return jnp.where(x < 0, slope.astype(x.dtype) * x, x)
 
 
 def batch_norm(x: Array, train: bool, use_scale: bool = True) -> Array:
-    """With the momentum that both papers' code has."""
-    return nn.BatchNorm(use_running_average=not train, momentum=0.9, use_scale=use_scale)(x)
+    """With the momentum that both papers' code has. The statistics are in float32, whatever `x` is."""
+    return nn.BatchNorm(use_running_average=not train, momentum=0.9, use_scale=use_scale, dtype=x.dtype)(x)
 
 
 def centred(faces: Maps) -> Maps:
-    """Pixels from −1 to 1."""
-    return faces / 127.5 - 1
+    """Pixels from −1 to 1, in the precision that the maps will keep."""
+    return mixed(faces / 127.5 - 1)

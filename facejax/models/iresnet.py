@@ -4,7 +4,8 @@ import flax.linen as nn
 from jaxtyping import Array, Float
 
 from facejax.errors import FacejaxError
-from facejax.models.blocks import Conv, Maps, PReLU, batch_norm, centred
+from facejax.models.blocks import Conv, PReLU, batch_norm, centred
+from facejax.ops.channels_last import Maps
 
 _BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 14, 3), 100: (3, 13, 30, 3)}
 _WIDTHS = (64, 128, 256, 512)

@@ -4,7 +4,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from facejax.models.blocks import Conv, Maps, PReLU, batch_norm, centred
+from facejax.models.blocks import Conv, PReLU, batch_norm, centred
+from facejax.ops.channels_last import Maps
 
 # The paper's table 1: the expansion, the channels, the number of bottlenecks, and the first one's stride.
 _STAGES = ((2, 64, 5, 2), (4, 128, 1, 2), (2, 128, 6, 1), (4, 128, 1, 2), (2, 128, 2, 1))

@@ -45,6 +45,12 @@ class Augmentation:
         return apply_changes(materialised(changes), faces)
 
 
+def mirror_half(keys: PRNGKeyArray, faces: UInt8[Array, "n h w 3"]) -> Float[Array, "n h w 3"]:
+    """Mirror each face with a chance of one in two. It is all that InsightFace's recipes do."""
+    mirrored = jax.vmap(jax.random.bernoulli)(keys)
+    return jnp.where(mirrored[:, None, None, None], faces[:, :, ::-1], faces).astype(jnp.float32)
+
+
 class Change(NamedTuple):
     """What happens to one face."""
 

@@ -17,17 +17,16 @@ Kernel = Float[Array, "out side side channel"]
 Image = Float[Array, "height width channel"]
 
 
-def conv(x: Maps, kernel: Kernel) -> Maps:
-    """Convolution without padding.
+def mixed(x: Array) -> Array:
+    """In bfloat16 on an accelerator, unless `jax.default_matmul_precision` asks for more, as embedding does."""
+    return x if on_cpu() or jax.config.values["jax_default_matmul_precision"] else x.astype(jnp.bfloat16)
 
-    An accelerator multiplies in bfloat16, unless `jax.default_matmul_precision` asks for more, as embedding does.
-    """
+
+def conv(x: Maps, kernel: Kernel) -> Maps:
+    """Convolution without padding, in mixed precision."""
     if on_cpu():
         return cpu.conv(x, kernel)
-    if jax.config.values["jax_default_matmul_precision"] is None:
-        x = x.astype(jnp.bfloat16)
-        kernel = kernel.astype(jnp.bfloat16)
-    y = lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=("CHWN", "OHWI", "CHWN"))
+    y = lax.conv_general_dilated(mixed(x), mixed(kernel), (1, 1), "VALID", dimension_numbers=("CHWN", "OHWI", "CHWN"))
     return y.astype(jnp.float32)
 
 

@@ -23,7 +23,7 @@ from facejax.progress import note
 def list_faces(data: str | os.PathLike[str]) -> list[Photo]:
     """`demo`, or the photographs in a folder. Those in one subfolder are taken to be of one person."""
     if data == "demo":
-        return demo_source().photos
+        return list(demo_source().photos)
     folder = Path(data).expanduser()
     names = {path: path.relative_to(folder).as_posix() for path in list_images(folder)}
     if len(names) < 2:

@@ -15,10 +15,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, Num
+from jaxtyping import Array, Float, Num
 
 from facejax.data.faceset import FaceSet
-from facejax.data.people import People
+from facejax.data.people import few_of_each
 from facejax.detection.align import Crop
 from facejax.detection.appearance import Quality
 from facejax.detection.detectors import DetectorLike
@@ -139,7 +139,7 @@ class Embedder:
         """
         check_people(faces.count_people())
         affordable = _CALIBRATION_TILES * math.isqrt(self.scorer.block)  # Fewer for a scorer that is slow.
-        chosen = _few_of_each(faces.labels(), limit=min(_CALIBRATION_FACES, affordable))
+        chosen = few_of_each(faces.labels(), limit=min(_CALIBRATION_FACES, affordable))
         faces = faces[chosen]
         embeddings = self.embed_crops(faces) if embeddings is None else embeddings[chosen]
         labels = faces.labels()
@@ -299,11 +299,3 @@ def _score(scorer: Scorer, method: str, variables: dict[str, Any], *arrays: Arra
 def _padded(x: np.ndarray, length: int) -> np.ndarray:
     """With copies of the last row, which change no minimum."""
     return x if len(x) == length else np.concatenate([x, np.repeat(x[-1:], length - len(x), 0)])
-
-
-def _few_of_each(labels: Int[np.ndarray, " n"], limit: int) -> np.ndarray:
-    """Up to `limit` photographs: two of each person who has two, then one of everybody else, then up to ten each."""
-    groups = People(labels)
-    rank = groups.ranks()
-    turn = np.where((groups.counts[labels] > 1) & (rank < 2), -1, rank)
-    return np.sort(np.lexsort((labels, turn))[: min(limit, np.sum(rank < 10))])

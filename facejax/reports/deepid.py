@@ -10,9 +10,9 @@ from facejax.ops.patches import cut
 from facejax.recognition.embedder import Embedder
 from facejax.reports.figures import PERCENT, chart, curves
 from facejax.reports.opening import network_text
-from facejax.reports.verification import verification_page
+from facejax.reports.verification import VALIDATION_CURVE, verification_page
 from facejax.runs.folder import Run
-from facejax.training.loop import read_history
+from facejax.training.log import read_history
 
 MAIN_SETTINGS = (
     "train.loss",
@@ -59,9 +59,9 @@ def write_report(run: Run, split: Split, assessment: Assessment) -> None:
     history = read_history(run.stage("patches"))
     page.section(
         "Training the patch networks",
-        f"{history[-1]['step']:,} steps. The mean over the networks, on training batches.",
+        f"{history[-1]['step']:,} steps. The mean over the networks, on training batches. {VALIDATION_CURVE}",
     )
-    page.charts(curves(history, list(_LOGGED)))
+    page.charts(curves(history, [*_LOGGED, "validation_accuracy"]))
     page.definitions({key.replace("_", " ").capitalize(): text for key, text in _LOGGED.items() if key in history[0]})
     if history := read_history(run.stage("verifier")):
         page.section("Training the verifier", "On the pairs of validation people that it learns from.")

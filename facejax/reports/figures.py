@@ -26,13 +26,12 @@ def chart(xlabel: str, ylabel: str, height: float = 3.0) -> tuple[Figure, Axes]:
 def curves(history: Sequence[Mapping[str, float]], names: Sequence[str]) -> dict[str, Figure]:
     """A chart for each of these metrics that was logged."""
     figures = {}
-    steps = [entry["step"] for entry in history]
     for name in names:
-        if name in history[0]:
+        if points := [(entry["step"], entry[name]) for entry in history if name in entry]:
             label = name.replace("_", " ")
             figures[label], plot = chart("training step", label, 2.6)
-            plot.plot(steps, [entry[name] for entry in history], marker="." if len(history) < 5 else "")
-            if name in ("accuracy", "active"):
+            plot.plot(*np.transpose(points), marker="." if len(points) < 15 else "")
+            if name in ("accuracy", "validation_accuracy", "active"):
                 plot.yaxis.set_major_formatter(PERCENT)
     return figures
 

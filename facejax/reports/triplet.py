@@ -13,9 +13,9 @@ from facejax.recognition.embedder import Embedder
 from facejax.reports.figures import chart, curves
 from facejax.reports.opening import network_text
 from facejax.reports.page import Page
-from facejax.reports.verification import verification_page
+from facejax.reports.verification import VALIDATION_CURVE, verification_page
 from facejax.runs.folder import Run
-from facejax.training.loop import read_history
+from facejax.training.log import read_history
 
 MAIN_SETTINGS = (
     "train.mining",
@@ -48,10 +48,13 @@ def write_report(run: Run, evaluator: Evaluator, assessment: Assessment) -> None
         page.section(
             f"Training with the loss {own_loss}" if own_loss else f"Training with {mining.replace('_', ' ')} mining",
             f"{history[-1]['step']:,} steps. Active is the share of mined triplets with a positive loss. Spread is the "
-            "mean squared distance in a batch: 2 for a sphere, 0 after a collapse."
+            "mean squared distance in a batch: 2 for a sphere, 0 after a collapse. "
+            + VALIDATION_CURVE
             + (f" The first {warm:.0%} of steps follow a margin softmax." if warm else ""),
         )
-        page.charts(curves(history, ["loss" if own_loss else "triplet_loss", "active", "spread"]))
+        page.charts(
+            curves(history, ["loss" if own_loss else "triplet_loss", "active", "spread", "validation_accuracy"])
+        )
     _add_map(page, evaluator)
     _add_triplets(page, evaluator, mining, run.config.seed)
     page.write(run.folder / "report.html")

@@ -28,6 +28,7 @@ _SCORERS = {
     "verifier": "A neural network that compares two faces patch by patch.",
     "pair_head": "A learned weighting of the differences between two embeddings.",
 }
+VALIDATION_CURVE = "Validation accuracy is that on pairs of the validation people, by cosine."
 _SHOWN_PAIRS = 6
 
 
@@ -100,6 +101,10 @@ def verification_page(
         f"{results['accuracy_at_threshold']:.1%}.",
     )
     add_metrics(page, results["scorers"])
+    if other_sets := results.get("other_sets"):
+        page.section("Results on other sets", "The saved model, by the same protocol.")
+        rows = ([name, f"{figures['pairs']:,}", accuracy_text(figures)] for name, figures in other_sets.items())
+        page.table(["set", "pairs", "accuracy"], rows)
     page.section("ROC curve and distances", "The ROC curve gives the two rates at every threshold. Higher is better.")
     page.charts(
         {
@@ -113,11 +118,11 @@ def verification_page(
         "The farthest pairs of one person": order[same[order]][::-1][:_SHOWN_PAIRS],
         "The closest pairs of two people": order[~same[order]][:_SHOWN_PAIRS],
     }
-    for heading, rows in hardest.items():
+    for heading, shown in hardest.items():
         page.section(heading)
-        images = [np.hstack(list(split.test.pixels(pair))) for pair in split.pairs.indices[rows]]
+        images = [np.hstack(list(split.test.pixels(pair))) for pair in split.pairs.indices[shown]]
         captions = []
-        for row in rows:
+        for row in shown:
             is_right = (distances[row] <= results["threshold"]) == same[row]
             verdict = f"distance {distances[row]:.3g}: judged {'rightly' if is_right else 'wrongly'}"
             captions.append([*split.test.names[split.pairs.indices[row]], verdict])

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from facejax.errors import FacejaxError
 from facejax.runs.config import flatten
+from facejax.runs.folder import FREE_SETTINGS
 
-_NOT_COMPARED = ("seed", "checkpoint_seconds")
+_NOT_COMPARED = ("seed", *FREE_SETTINGS)
 
 
 class _Record(NamedTuple):

@@ -1,16 +1,19 @@
 """An experiment's settings. Each is defined once, with its default, its explanation and its limits."""
 
+import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import flax.linen as nn
 import optax
 from ml_collections import ConfigDict
 
 from facejax.errors import FacejaxError
-from facejax.training.optimisers import adamw, muon
+from facejax.models.registry import create_network, stored_description
+from facejax.training.optimisers import adamw, muon, sgd
 
-_OPTIMISERS = {"adamw": adamw, "muon": muon}
+_OPTIMISERS = {"adamw": adamw, "muon": muon, "sgd": sgd}
 MAX_SEED = 2**63 - 1
 MAX_NUMBER = 10**9
 
@@ -42,7 +45,10 @@ SEED = Key(0, "for the split, the starting weights and every random draw", most=
 CHECKPOINT_SECONDS = Key(60.0, "the time between checkpoints; a resumed run may change it")
 ALIGNED = Key(False, "the images are face crops already")
 DATA_KEYS = {
-    "data": Key("demo", "a folder with a subfolder for each person, demo, lfw, lfw:PATH or tfds:NAME"),
+    "data": Key(
+        "demo",
+        "a folder or zip with a subfolder for each person, a .rec file, demo, lfw, lfw:PATH or tfds:NAME",
+    ),
     "eval_data": Key("", "another set to test on; its people are not trained on"),
     "pairs": Key("", "a list of pairs to test on, or LFW's view1 or view2"),
     "detections": Key("", "a list of boxes and landmarks for data, to use in place of the detector"),
@@ -58,6 +64,12 @@ DATA_KEYS = {
     "split_seed": Key(0, "for who is held out, and the test pairs", most=MAX_SEED, added=True),
     "checkpoint_seconds": CHECKPOINT_SECONDS,
 }
+ALSO_TEST = Key(
+    (),
+    "more sets to test on, each DATA or DATA=PAIRS; their people are not trained on",
+    item_like="",
+    added=True,
+)
 CELEBA = {"data": "celeba", "eval_data": "lfw", "pairs": "view2"}  # What every `celeba` preset starts from.
 
 
@@ -66,14 +78,31 @@ def crop_key(height: int, width: int) -> Key:
     return Key((height, width), "the height and width of an aligned face", least=16, most=1024)
 
 
+OPTIONS = Key("", "the network's own settings, such as depth=18 or widths=(32,64),features=256", added=True)
+
+
+def network_from(settings: ConfigDict) -> nn.Module:
+    """The registered network that the `model` settings name, with their `options`."""
+    try:
+        call: Any = ast.parse(f"network({settings.options})", mode="eval").body
+        options = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+        if call.args:
+            raise ValueError
+    except SyntaxError, ValueError, AttributeError:
+        raise FacejaxError(f"model.options are written like depth=18,dropout=0.4, not {settings.options!r}") from None
+    network = create_network(settings.network, **options)
+    stored_description(network)  # Refuse now what could not be saved in the end.
+    return network
+
+
 def optimiser_keys(learning_rate: float, weight_decay: float, augmentation: float) -> dict[str, Key]:
     """The settings that every trained embedding has, with these defaults."""
     return {
         "train.classes": Key(1024, "a softmax covers a sample of this many people at each step; 0 means all"),
         "train.lookalikes": Key(0, "above 0, batches hold people who look alike, found anew every this many steps"),
         "train.optimiser": Key("adamw", "the optimiser", choices=tuple(_OPTIMISERS)),
-        "train.learning_rate": Key(learning_rate, "its peak, between a short warm-up and a cosine decay"),
-        "train.weight_decay": Key(weight_decay, "decoupled, as in AdamW"),
+        "train.learning_rate": Key(learning_rate, "its peak, from which it falls to 0"),
+        "train.weight_decay": Key(weight_decay, "decoupled, as in AdamW; with sgd, it is added to the gradient"),
         "train.augmentation": Key(
             augmentation, "the strength of random changes of pose and light; 0 for none", most=10
         ),

@@ -1,14 +1,15 @@
 """The faces that a run's config names."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from facejax.data.deepid_files import with_detections
-from facejax.data.faceset import FaceSet, prepare
+from facejax.data.faceset import FaceSet, prepare_source
 from facejax.data.photos import Source
-from facejax.data.sources import open_source
+from facejax.data.sources import has_own_pairs, open_source
 from facejax.data.splits import Split, pair_list, split_people
 from facejax.detection.align import Crop, head_crop
 from facejax.detection.detectors import DetectorLike
@@ -18,12 +19,15 @@ from facejax.detection.templates import UNNAMED, crop_template, precut_crop
 from facejax.errors import FacejaxError
 from facejax.progress import note
 from facejax.runs.folder import Run
+from facejax.runs.other_sets import people_in_other_sets
 
 
 def open_sources(config: ConfigDict) -> tuple[Source, Source | None]:
     """The data, and any other data to evaluate on."""
     source = open_source(config.data)
-    return source, open_source(config.eval_data, pairs_given=bool(config.pairs)) if config.eval_data else None
+    if not config.eval_data:
+        return source, None
+    return source, open_source(config.eval_data, pairs_given=bool(config.pairs) or has_own_pairs(config.eval_data))
 
 
 def aligned_as(config: ConfigDict) -> Aligned:
@@ -66,19 +70,20 @@ def load_split(
     """
     config = run.config
     source, other = sources or open_sources(config)
-    pairs_file, reserved = pair_list(other or source, config.pairs)
+    listed, reserved = pair_list(other or source, config.pairs)
     crop = crop or configured_crop(config, framing_of(run, source))
-    faces = prepare_source(source, crop, aligned_as(config), detector_of(run), config.detections)
+    faces = faces_of(run, source, crop)
+    evaluation = None
+    if other:
+        evaluation = prepare_source(other, crop, not other.views and aligned_as(config), detector_of(run))
     split = split_people(
         faces,
         test_share=config.test_share,
         validation_share=config.validation_share,
         seed=config.seed if run.format == 1 else config.split_seed,
-        evaluation=prepare_source(other, crop, not other.views and aligned_as(config), detector_of(run))
-        if other
-        else None,
-        pairs_file=pairs_file,
-        reserved=reserved,
+        evaluation=evaluation,
+        listed=listed,
+        reserved=reserved | people_in_other_sets(config),
         keep_copies=run.format == 1,  # Its checkpoints belong to the split that it began with.
     )
     run.depends_on(data=faces.fingerprint, eval_data=split.test.fingerprint, pairs=split.fingerprint(), **facts)
@@ -87,9 +92,9 @@ def load_split(
     return split
 
 
-def prepare_source(
-    source: Source, crop: Crop, aligned: Aligned, detector: DetectorLike, detections: str = ""
-) -> FaceSet:
-    """Align a set, by a file of `detections` if one is named, and report the photographs without a face."""
-    photos = with_detections(source.photos, Path(detections)) if detections else source.photos
-    return prepare(photos, crop, aligned, detector).report_faceless()
+def faces_of(run: Run, source: Source, crop: Crop) -> FaceSet:
+    """The faces of the config's `data`, which a file of detections may place."""
+    config = run.config
+    if config.detections:
+        source = replace(source, photos=with_detections(source.photos, Path(config.detections)))
+    return prepare_source(source, crop, aligned_as(config), detector_of(run))

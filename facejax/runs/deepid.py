@@ -67,7 +67,7 @@ def check_settings(config: ConfigDict) -> None:
     sampler_from(config.train)
 
 
-def patch_task(faces: FaceSet, config: ConfigDict, steps: int) -> EmbeddingTask:
+def patch_task(faces: FaceSet, config: ConfigDict, steps: int, validation: FaceSet | None = None) -> EmbeddingTask:
     """The training that the config describes."""
     return EmbeddingTask(
         model=model_from(config, faces),
@@ -77,9 +77,12 @@ def patch_task(faces: FaceSet, config: ConfigDict, steps: int) -> EmbeddingTask:
         sampler=sampler_from(config.train),
         optimizer=optimiser_from(config.train, steps),
         augmentation=Augmentation(config.train.augmentation),
+        validation=validation,
     )
 
 
-def train_patch_networks(faces: FaceSet, config: ConfigDict, steps: int, folder: Path) -> Embedder:
+def train_patch_networks(
+    faces: FaceSet, config: ConfigDict, steps: int, folder: Path, validation: FaceSet | None = None
+) -> Embedder:
     """The trained networks, compared by cosine and not yet calibrated."""
-    return patch_task(faces, config, steps).run(folder, config.seed, config.checkpoint_seconds)
+    return patch_task(faces, config, steps, validation).run(folder, config.seed, config.checkpoint_seconds)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from facejax.data.faceset import FaceSet
+from facejax.data.faceset import FaceSet, prepare_source
 from facejax.data.people import People
 from facejax.data.splits import Split
 from facejax.detection.photo import eye_file
@@ -17,10 +17,10 @@ from facejax.runs.data import (
     aligned_as,
     configured_crop,
     detector_of,
+    faces_of,
     framing_of,
     load_split,
     open_sources,
-    prepare_source,
 )
 from facejax.runs.folder import Run
 
@@ -56,7 +56,7 @@ def load_protocol(run: Run) -> Protocol:
             split.validation,
             split,
         )
-    faces = prepare_source(source, crop, aligned_as(config), detector_of(run), config.detections)
+    faces = faces_of(run, source, crop)
     faces = faces[faces.found] if run.format == 1 else faces[faces.found].without_copies()
     if other:
         gallery = faces

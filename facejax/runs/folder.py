@@ -24,15 +24,9 @@ FORMAT = 2  # Runs of format 1 do not record it. They counted each copy of a pho
 _FORMAT_KEY = "facejax_format"
 _RECORDS = ("inputs.json", "config.json")
 _OUTPUTS = ("results.json", "report.html", "model", "checkpoints")
-_FREE_SETTINGS = ("checkpoint_seconds",)  # These do not change the result, so a resumed run may differ in them.
-_PLACES = (
-    "data",
-    "eval_data",
-    "pairs",
-    "detections",
-    "detector",
-    "init",
-)  # Another machine may keep the same things elsewhere.
+FREE_SETTINGS = ("checkpoint_seconds",)  # These do not change the result, so a resumed run may differ in them.
+# Another machine may keep the same things elsewhere.
+_PLACES = ("data", "eval_data", "also_test", "pairs", "detections", "detector", "init")
 
 
 @dataclass(frozen=True)
@@ -136,7 +130,7 @@ def _read_record(path: Path) -> dict[str, Any]:
 def _binding(settings: dict[str, Any], keys: Keys) -> dict[str, Any]:
     """The settings that decide a run's result, by dotted name and as JSON holds them."""
     complete = {**{name: key.default for name, key in keys.items() if key.added}, **flatten(settings)}
-    return json.loads(json.dumps({name: value for name, value in complete.items() if name not in _FREE_SETTINGS}))
+    return json.loads(json.dumps({name: value for name, value in complete.items() if name not in FREE_SETTINGS}))
 
 
 def _check_unchanged(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:

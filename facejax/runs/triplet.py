@@ -12,12 +12,11 @@ from facejax.losses.heads import IdentityLoss, WithSoftmax
 from facejax.losses.metric import NPairLoss, TripletLoss
 from facejax.losses.triplet import MINING
 from facejax.models.compact import CompactNet
-from facejax.models.registry import create_network, stored_description
 from facejax.models.scorers import Cosine
 from facejax.ops.augment import Augmentation
 from facejax.recognition.embedder import Embedder, new_model
 from facejax.recognition.store import load_model
-from facejax.runs.config import optimiser_from
+from facejax.runs.config import network_from, optimiser_from
 from facejax.training.embedding import EmbeddingTask
 from facejax.training.samplers import OfflineTriplets, PeopleSampler, Sampler
 
@@ -29,7 +28,7 @@ def model_from(config: ConfigDict, faces: FaceSet) -> Embedder:
     """The untrained network that the config names, sized for these faces where it leaves that open."""
     settings = config.model
     if settings.network:
-        return new_model(settings.network, faces.crop, seed=config.seed)
+        return new_model(network_from(settings), faces.crop, seed=config.seed)
     few = faces.count_people() < _FEW_PEOPLE
     size = settings.size or ((31, 23) if few else (47, 39))
     widths = settings.widths or ((32, 128) if few else (32, 64, 96))
@@ -82,10 +81,12 @@ def check_settings(config: ConfigDict) -> None:
     loss_from(config.train)
     sampler_from(config.train)
     if config.model.network:
-        stored_description(create_network(config.model.network))
+        network_from(config.model)
 
 
-def triplet_task(model: Embedder, faces: FaceSet, config: ConfigDict, steps: int) -> EmbeddingTask:
+def triplet_task(
+    model: Embedder, faces: FaceSet, config: ConfigDict, steps: int, validation: FaceSet | None = None
+) -> EmbeddingTask:
     """The training of `model`'s network that the config describes."""
     if isinstance(model.network, CompactNet):
         model = replace(model, network=model.network.clone(unit_length=config.train.normalise))
@@ -98,9 +99,12 @@ def triplet_task(model: Embedder, faces: FaceSet, config: ConfigDict, steps: int
         optimizer=optimiser_from(config.train, steps),
         augmentation=Augmentation(config.train.augmentation),
         fine_tune=bool(config.get("init")),
+        validation=validation,
     )
 
 
-def train_embedding(model: Embedder, faces: FaceSet, config: ConfigDict, steps: int, folder: Path) -> Embedder:
+def train_embedding(
+    model: Embedder, faces: FaceSet, config: ConfigDict, steps: int, folder: Path, validation: FaceSet | None = None
+) -> Embedder:
     """The trained model, not yet calibrated."""
-    return triplet_task(model, faces, config, steps).run(folder, config.seed, config.checkpoint_seconds)
+    return triplet_task(model, faces, config, steps, validation).run(folder, config.seed, config.checkpoint_seconds)

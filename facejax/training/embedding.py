@@ -14,8 +14,11 @@ import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from facejax.data.faceset import FaceSet
-from facejax.data.people import People, sample_classes
+from facejax.data.pairs import draw_pairs
+from facejax.data.people import People, few_of_each, sample_classes
 from facejax.errors import FacejaxError
+from facejax.evaluation.metrics import judged_right
+from facejax.evaluation.protocols import pair_distances
 from facejax.losses.base import Context, Loss, LossLike, as_loss, as_result
 from facejax.losses.heads import WithSoftmax
 from facejax.losses.metric import TripletLoss
@@ -35,6 +38,7 @@ from facejax.training.update import Batch, Metrics, State, Task
 
 Tree = dict[str, Any]
 _LOSS_STREAM, _DROPOUT_STREAM = 101, 102  # Folded into a batch's first key.
+_VALIDATION_FACES = (200, 2000)  # The least and the most.
 
 
 def train(
@@ -46,6 +50,7 @@ def train(
     sampler: Sampler | None = None,
     optimizer: optax.GradientTransformation | None = None,
     augmentation: Callable[[PRNGKeyArray, Array], Array] | None = None,
+    validation: FaceSet | None = None,
     fine_tune: bool = False,
     folder: str | os.PathLike[str] | None = None,
     seed: int = 0,
@@ -62,9 +67,10 @@ def train(
         sampler: Draws the batches. The default is 16 people with 4 photographs each.
         optimizer: Any of Optax's. The default is `adamw(0.003, steps, 0.1)`, or `adamw(1e-5, steps)` to fine-tune.
         augmentation: The default is `Augmentation()`; `Augmentation(0)` changes nothing.
+        validation: Other people, whose accuracy is logged at every tenth of the steps.
         fine_tune: Run the network as when embedding: without dropout, and with its batch statistics fixed, which a
             few new people would only spoil.
-        folder: For checkpoints and `metrics.jsonl`. With one, the same call resumes an interrupted run.
+        folder: For checkpoints, `metrics.jsonl` and TensorBoard. With one, the same call resumes an interrupted run.
         seed: For the batches, the augmentation, dropout and the loss's own parameters.
         checkpoint_seconds: The time between checkpoints.
 
@@ -83,6 +89,7 @@ def train(
         optimizer=optimizer or (adamw(1e-5, steps) if fine_tune else adamw(0.003, steps, weight_decay=0.1)),
         augmentation=augmentation or Augmentation(),
         fine_tune=fine_tune,
+        validation=validation,
     )
     return job.run(folder, seed, checkpoint_seconds)
 
@@ -103,12 +110,15 @@ class EmbeddingTask:
     optimizer: optax.GradientTransformation
     augmentation: Callable[[PRNGKeyArray, Array], Array]
     fine_tune: bool = False
+    validation: FaceSet | None = None
 
     def __post_init__(self) -> None:
-        if self.faces.crop != self.model.crop:
+        if any(faces is not None and faces.crop != self.model.crop for faces in (self.faces, self.validation)):
             raise FacejaxError("the faces are not cut as this model takes them; make the set with crop=model.crop")
         if self.steps < 1:
             raise FacejaxError("training needs at least one step")
+        if self.validation is not None and (both := set(self.validation.people) & set(self.faces.people)):
+            raise FacejaxError(f"{min(both)} is both trained and validated on; divide the set with split_by_person")
 
     def run(self, folder: str | os.PathLike[str] | None, seed: int, checkpoint_seconds: float) -> Embedder:
         """The trained model. The arguments are as for `train`."""
@@ -125,6 +135,7 @@ class EmbeddingTask:
             replan=self._plan if self.sampler.plan_every else None,
             replan_every=self.sampler.plan_every,
             diagnose=lambda history: self.loss.diagnose(history, self.steps),
+            validate=None if self.validation is None else self._validator(self.validation),
             shared=True,
             sparse=self.loss.sampled_rows()[0],
             settings=repr([_changed_settings(part) for part in (self.loss, self.sampler, self.augmentation)]),
@@ -193,6 +204,18 @@ class EmbeddingTask:
 
         faces = jax.ShapeDtypeStruct((count, self.faces.crop.height, self.faces.crop.width, 3), jnp.float32)
         return jax.ShapeDtypeStruct(jax.eval_shape(embed, self._variables, faces).shape, jnp.float32)
+
+    def _validator(self, validation: FaceSet) -> Callable[[State], Metrics]:
+        """It takes about a face for each step, which keeps it to a tenth of the training's time."""
+        faces = validation[few_of_each(validation.labels(), int(np.clip(self.steps, *_VALIDATION_FACES)))]
+        pairs = draw_pairs(faces.people, seed=0)
+
+        def validate(state: State) -> Metrics:
+            model = self.model_at(state)
+            distances = pair_distances(model, model.embed_crops(faces.pixels()), pairs.indices)
+            return {"validation_accuracy": float(judged_right(distances, pairs.same, pairs.folds).mean())}
+
+        return validate
 
     def _plan(self, rng: np.random.Generator, state: State) -> Any:
         return self.sampler.plan(rng, self.model_at(state), self.faces)

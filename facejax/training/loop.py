@@ -1,9 +1,8 @@
 """The training loop."""
 
-import json
+import math
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +12,15 @@ import numpy as np
 from facejax.errors import FacejaxError, TrainingError
 from facejax.interrupts import deferred_interrupt
 from facejax.io import checkpoints
-from facejax.io.atomic import write_text
 from facejax.process import refuse_if_forked
 from facejax.progress import note, progress
 from facejax.training.devices import Devices
 from facejax.training.identity import check_same_task, identify_task
+from facejax.training.log import Log
 from facejax.training.update import Metrics, State, Task
 
 LOG_EVERY = 10
+_VALIDATIONS = 10
 _STORED_NAMES = ("params", "extras", "optimizer", "step", "sound")  # Of `State`'s fields, in a checkpoint.
 
 
@@ -41,7 +41,7 @@ def train(
         task: The objective, the optimiser and the batches.
         params: The parameters to start from.
         extras: What changes without a gradient, such as batch statistics.
-        folder: For checkpoints and `metrics.jsonl`, or None to keep nothing. Only the first process uses it.
+        folder: For checkpoints and the logs, or None to keep nothing. Only the first process uses it.
         seed: For the batches and their random keys.
         checkpoint_seconds: The time between checkpoints.
 
@@ -73,7 +73,7 @@ def train(
         check_same_task(folder, recorded, identity)
     if step > task.steps:
         raise FacejaxError(f"{folder} holds another task, which has run for {step} steps; choose a new folder")
-    log = _Log(folder, step)
+    log = Log(folder, step)
     if step:
         note(f"{title}: resuming at step {step} of {task.steps}")
 
@@ -84,6 +84,7 @@ def train(
         return host
 
     state = devices.replicate(state)
+    validate_every = LOG_EVERY * math.ceil(task.steps / _VALIDATIONS / LOG_EVERY)
     window: list[Metrics] = []
     last_saved = time.monotonic()
     with (
@@ -107,7 +108,9 @@ def train(
                     raise TrainingError(
                         f"the loss or its gradient is not finite at step {good + 1}; lower the learning rate{kept}"
                     )
-                log.add(step, devices.to_host(window))
+                validating = devices.is_first and (step % validate_every == 0 or step == task.steps)
+                validated = task.validate(devices.to_host(state)) if validating and task.validate else {}
+                log.add(step, devices.to_host(window), validated)
                 window = []
                 show(step, f"loss {log.history[-1]['loss']:.3f}")
                 if reason := task.diagnose(log.history):
@@ -126,31 +129,3 @@ def train(
 
 def _as_stored(state: State) -> dict[str, Any]:
     return dict(zip(_STORED_NAMES, state, strict=True))
-
-
-class _Log:
-    """The metrics so far, kept in a folder's `metrics.jsonl` if there is a folder."""
-
-    def __init__(self, folder: Path | None, step: int) -> None:
-        self._path = folder and folder / "metrics.jsonl"
-        self.history = [entry for entry in read_history(folder) if entry["step"] <= step] if folder else []
-        if self._path:
-            write_text(self._path, "".join(json.dumps(entry) + "\n" for entry in self.history))
-
-    def add(self, step: int, window: list[Metrics]) -> None:
-        means = {name: float(np.mean([metrics[name] for metrics in window])) for name in window[0]}
-        self.history.append({"step": step, **means})
-        if self._path:
-            with self._path.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(self.history[-1]) + "\n")
-
-
-def read_history(folder: Path) -> list[Metrics]:
-    """The metrics that `train` logged in this folder, each the mean over the steps since the entry before."""
-    path = folder / "metrics.jsonl"
-    *lines, cut_off = (path.read_text(encoding="utf-8", errors="replace") if path.exists() else "").split("\n")
-    start = '{"step": '
-    if all(line.startswith(start) for line in lines) and start.startswith(cut_off[: len(start)]):
-        with suppress(ValueError):
-            return [json.loads(line) for line in lines]
-    raise FacejaxError(f"{path} is damaged, or not from facejax; move it away, or choose a new folder")

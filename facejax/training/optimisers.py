@@ -32,6 +32,19 @@ def adamw_by_part(learning_rates: dict[str, float], steps: int) -> optax.Gradien
     )
 
 
+def sgd(learning_rate: float, steps: int, weight_decay: float = 0.0) -> optax.GradientTransformation:
+    """SGD as InsightFace trains with it: a momentum of 0.9, and a rate that falls to 0 along a parabola.
+
+    The network's gradient is first clipped to a length of 5. Every parameter decays.
+    """
+    _check(learning_rate, steps)
+    return optax.chain(
+        optax.masked(optax.clip_by_global_norm(5), lambda params: {name: name == "network" for name in params}),
+        optax.add_decayed_weights(weight_decay),
+        optax.sgd(optax.polynomial_schedule(learning_rate, 0, power=2, transition_steps=steps), momentum=0.9),
+    )
+
+
 def muon(learning_rate: float, steps: int, weight_decay: float = 0.0) -> optax.GradientTransformation:
     """Muon (Jordan et al. 2024) for kernels, scaled to take AdamW's settings, and AdamW for everything else.
 
@@ -74,7 +87,11 @@ def _kernel_axes(path: Any, x: Array) -> Any:
     return optax.contrib.MuonDimensionNumbers(reduction_axis=(-3, -2, -1), output_axis=-4)
 
 
-def _schedule(learning_rate: float, steps: int) -> optax.Schedule:
+def _check(learning_rate: float, steps: int) -> None:
     if learning_rate < 0 or steps < 1:
         raise FacejaxError("training needs at least one step, and a learning rate that is not negative")
+
+
+def _schedule(learning_rate: float, steps: int) -> optax.Schedule:
+    _check(learning_rate, steps)
     return optax.warmup_cosine_decay_schedule(learning_rate / 10, learning_rate, steps // 20, steps)

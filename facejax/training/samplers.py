@@ -39,12 +39,20 @@ class Sampler:
 
 @dataclass(frozen=True)
 class PhotoSampler(Sampler):
-    """Single photographs, for a softmax. People are drawn by the square root of their number of photographs."""
+    """Single photographs, for a softmax.
+
+    Attributes:
+        batch_size: How many.
+        balanced: Draw people by the square root of their number of photographs. Else every photograph is as likely.
+    """
 
     batch_size: int = 64
+    balanced: bool = True
 
     def draw(self, rng: np.random.Generator, people: People, plan: Any) -> Indices:
         """`batch_size` photographs."""
+        if not self.balanced:
+            return rng.integers(people.counts.sum(), size=self.batch_size)
         return people.photographs(rng, self.batch_size)
 
 

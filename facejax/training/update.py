@@ -39,6 +39,7 @@ class Task:
         replan: `(rng, state)` to the arrays that `batch` draws on. They are checkpointed too.
         replan_every: The steps between its calls.
         diagnose: The metrics logged so far to a reason to stop, or None.
+        validate: `state` to figures that are logged at every tenth of the steps. They change nothing.
         shared: Every process of a distributed run takes part.
         sparse: Names in `params`. If the batch has `rows`, a step sees and changes only those rows of them, along
             their last axis but one.
@@ -52,6 +53,7 @@ class Task:
     replan: Callable[[np.random.Generator, State], Any] | None = None
     replan_every: int = 100
     diagnose: Callable[[list[Metrics]], str | None] = lambda history: None
+    validate: Callable[[State], Metrics] | None = None
     shared: bool = False
     sparse: tuple[str, ...] = ()
     settings: str = ""

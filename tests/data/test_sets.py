@@ -19,7 +19,7 @@ from facejax.data import lfw as lfw_module
 from facejax.data.faceset import prepare
 from facejax.data.people import People
 from facejax.data.sources import open_source
-from facejax.data.splits import pair_list, split_people
+from facejax.data.splits import split_people
 from facejax.detection.align import head_crop
 from facejax.io.downloads import Download, sha256
 
@@ -88,7 +88,7 @@ def test_lfw_keeps_names_and_bytes_without_tensorflow(little_lfw, origin, monkey
     assert all(
         photo.content() == (little_lfw / "lfw-deepfunneled" / photo.name).read_bytes() for photo in source.photos
     )
-    assert [pair_list(source, view)[0].read_text() for view in (None, "view2")] == ["pairsDevTest.txt", "pairs.txt"]
+    assert [find()[0].read_text() for find in source.views.values()][:2] == ["pairsDevTest.txt", "pairs.txt"]
     assert "tensorflow" not in sys.modules
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import facejax
 from facejax.models.calling import init_network
-from facejax.training.loop import read_history
+from facejax.training.log import read_history
 
 
 def weights_of(network):

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from facejax import FacejaxError
 from facejax.data.pairs import Pairs, draw_pairs, make_pairs
 from facejax.evaluation.intervals import estimate, wilson
-from facejax.evaluation.metrics import fold_accuracies, identification_metrics, verification_metrics
+from facejax.evaluation.metrics import identification_metrics, judged_right, verification_metrics
 from facejax.recognition.calibration import calibration_from
 
 
@@ -32,7 +32,7 @@ def test_metrics_match_scikit_learn_with_ties(seed, decimals):
 
 def test_a_fold_is_judged_at_the_other_folds_threshold():
     distances, same = np.array([1, 3, 1, 3, 1, 3, 4, 5.0]), np.array([True, False] * 4)
-    assert fold_accuracies(distances, same, np.arange(8) // 2).tolist() == [1, 1, 1, 0.5]
+    assert judged_right(distances, same, np.arange(8) // 2).reshape(4, 2).mean(1).tolist() == [1, 1, 1, 0.5]
 
 
 def test_a_nan_is_not_scored():
@@ -85,7 +85,9 @@ def test_the_interval_from_ten_people_covers_the_accuracy_on_everybody(rng):
 def test_folds_with_people_of_their_own_give_lfws_standard_error(rng):
     pairs = strangers_pairs(np.arange(600) % 2 == 0, np.arange(600) // 60)
     distances = rng.normal(size=600) + ~pairs.same
-    expected = sem(fold_accuracies(distances, pairs.same, pairs.folds))
+    expected = sem(
+        np.bincount(pairs.folds, judged_right(distances, pairs.same, pairs.folds)) / np.bincount(pairs.folds)
+    )
     assert verification_metrics(distances, pairs)["standard_error"] == pytest.approx(expected)
 
 

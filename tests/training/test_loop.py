@@ -8,7 +8,8 @@ import pytest
 
 from facejax import FacejaxError, TrainingError
 from facejax.io import checkpoints
-from facejax.training.loop import read_history, train
+from facejax.training.log import read_history
+from facejax.training.loop import train
 from facejax.training.update import Task
 
 pytestmark = pytest.mark.compiles

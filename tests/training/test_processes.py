@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from facejax.io.checkpoints import saved_steps
-from facejax.training.loop import read_history
+from facejax.training.log import read_history
 from facejax.training.processes import listening_address
 
 # The processes exchange gradients at the address of the machine's name.

@@ -9,7 +9,8 @@ from experiments import deepid, triplet
 from facejax.models.scorers import Verifier
 from facejax.runs.deepid import patch_task
 from facejax.runs.triplet import model_from, train_embedding
-from facejax.training.loop import read_history, train
+from facejax.training.log import read_history
+from facejax.training.loop import train
 from facejax.training.scorers import train_scorer
 
 pytestmark = pytest.mark.slow
