@@ -13,6 +13,7 @@ NAMES = (
     "deepid_step",
     "triplet_loss",
     "triplet_step",
+    "backbone_step",
     "eigenfaces",
     "search",
     "preference_fit",
