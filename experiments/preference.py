@@ -57,7 +57,9 @@ KEYS = {
     "siamese.augmentation": Key(
         SiameseSettings.augmentation, "the strength of random changes of pose and light", most=10
     ),
-    "test_share": Key(StudySettings.test_share, "the share of the faces to hold out", most=1),
+    "test_share": Key(
+        StudySettings.test_share, "the share of the faces to hold out; with few choices, a quarter of it", most=1
+    ),
     "curve": Key(StudySettings.curve, "also measure the accuracy after fewer choices"),
     "seed": SEED,
 }

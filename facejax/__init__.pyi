@@ -1,4 +1,7 @@
 from . import losses as losses
+from .albums.grouping import cluster as cluster
+from .albums.grouping import cluster_embeddings as cluster_embeddings
+from .albums.grouping import name_groups as name_groups
 from .data.faceset import FaceSet as FaceSet
 from .data.photos import Source as Source
 from .data.sets import face_set as face_set
@@ -18,7 +21,9 @@ from .evaluation.protocols import Evaluation as Evaluation
 from .evaluation.protocols import evaluate as evaluate
 from .evaluation.protocols import evaluate_identification as evaluate_identification
 from .evaluation.protocols import register_protocol as register_protocol
+from .io.images import from_bgr as from_bgr
 from .io.images import read_image as read_image
+from .io.video import read_frames as read_frames
 from .losses.base import Loss as Loss
 from .losses.base import register_loss as register_loss
 from .models.registry import create_network as create_network
@@ -33,11 +38,13 @@ from .recognition.embedder import Embedder as Embedder
 from .recognition.embedder import new_model as new_model
 from .recognition.embedding_files import load_embeddings as load_embeddings
 from .recognition.exporting import export_model as export_model
+from .recognition.following import appearances as appearances
 from .recognition.gallery import Gallery as Gallery
 from .recognition.importing import import_model as import_model
 from .recognition.photos import embed as embed
 from .recognition.photos import faces as faces
 from .recognition.photos import verify as verify
+from .recognition.photos import warm_up as warm_up
 from .recognition.reconstruction import reconstruct as reconstruct
 from .recognition.reembedding import reembed as reembed
 from .recognition.store import load_model as load_model

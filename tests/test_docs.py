@@ -10,9 +10,12 @@ import sys
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import facejax
+from benchmarks.video import write_video
 
 pytestmark = pytest.mark.slow
 
@@ -44,6 +47,14 @@ def folder(lfw, tmp_path, monkeypatch):
     shutil.copytree("people/Ada", "new-photos")
     for name, number in {"party": 3, "a": 1, "b": 1, "cat": 2, "painting": 4}.items():
         shutil.copy(lfw("Abel_Pacheco", number), f"{name}.jpg")
+    Path("photos").mkdir()
+    family = {"ada": ("Colin_Powell", 5), "bo": ("Serena_Williams", 4), "cy": ("Hugo_Chavez", 3)}
+    for name, (person, count) in family.items():
+        for number in range(1, count + 1):
+            shutil.copy(lfw(person, number + 10), f"photos/{name}-{number}.jpg")
+    wedding = np.hstack([facejax.read_image(lfw(person, 20)) for person in ("Colin_Powell", "Hugo_Chavez")])
+    Image.fromarray(wedding).save("wedding.jpg")
+    write_video("birthday.mp4", [wedding] * 4, 2)
     Path("me.csv").write_text(
         "first,second,choice\n" + "".join(f"{a},{b},0\n" for a, b in combinations(sorted(os.listdir("faces")), 2))  # noqa: PTH208
     )
@@ -76,6 +87,8 @@ def test_the_commands_run(page, folder, python, narrow_vgg):
             printed = server.stdout.readline()
             server.kill()
         assert "http://127.0.0.1" in printed
+    if page.name == "albums.md":
+        assert facejax.Gallery("family.db").people() == {"Ada": 4, "Bo Chen": 4, "Cy": 4}
 
 
 def test_links_lead_somewhere():

@@ -1,4 +1,4 @@
-"""What each recognition command calls and prints. A command returns its exit status, or nothing for 0."""
+"""The commands that embed and compare photographs. A command returns its exit status, or nothing for 0."""
 
 import dataclasses
 from argparse import Namespace
@@ -7,19 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import facejax
-from facejax.cli.guard import complain
-from facejax.cli.output import draw, each, emit, note_crowd, rounded, where
+from facejax.cli.output import each, emit, note_crowd, odds
 from facejax.errors import FacejaxError
 from facejax.io.atomic import staged
 from facejax.io.folders import as_list
-from facejax.io.images import ImageLike, describe
+from facejax.io.images import ImageLike
 from facejax.io.outputs import check_output, free_name, write_image
 from facejax.progress import note, printable
-from facejax.recognition.calibration import FALSE_ACCEPT_RATE
 from facejax.recognition.embedding_files import Row, write_embeddings
-from facejax.recognition.naming import Match
 from facejax.recognition.photos import EmbeddedPhoto, embed_photos, with_face
-from facejax.recognition.quality import LEAST_QUALITY
 
 
 def embed(arguments: Namespace) -> int:
@@ -55,41 +51,10 @@ def verify(arguments: Namespace) -> int:
         note_crowd(str(path), faces)
     answer, status = {True: ("same person", 0), False: ("different people", 1), None: ("cannot tell", 2)}[verdict.same]
     grounds = verdict.reason or f"distance {verdict.distance:.4g}, threshold {verdict.threshold:.4g}"
+    if verdict.same and verdict.chance is not None:
+        grounds += f"; strangers come this close {odds(verdict.chance)}"
     emit(arguments, dataclasses.asdict(verdict), f"{answer} ({grounds})")
     return status
-
-
-def enroll(arguments: Namespace) -> int:
-    """Add photographs to a gallery, and report those that could not be used."""
-    gallery = facejax.Gallery(arguments.gallery, arguments.model, detector=arguments.detector)
-    report = gallery.enroll(arguments.paths, arguments.name, aligned=arguments.aligned, strict=False)
-    for path, faces in report.crowded.items():
-        note_crowd(path, faces)
-    for problem in report.problems:
-        complain(problem)
-    counts = {"added": report.added, "already": report.already, "failed": len(report.problems)}
-    emit(arguments, counts, "{added} added, {already} already there, {failed} failed".format(**counts))
-    return 2 if report.problems else 0
-
-
-def identify(arguments: Namespace) -> int:
-    """Print a name, or `unknown`, for every face."""
-
-    def show(path: ImageLike, matches: list[Match]) -> None:
-        found = [dataclasses.asdict(match) | {"box": rounded(match.box)} for match in matches]
-        lines = [f"{describe(path)}: {_named(match)}" for match in matches]
-        emit(arguments, {"path": describe(path), "faces": found}, *lines)
-        draw(arguments.draw, path, matches)
-
-    gallery = facejax.Gallery(arguments.gallery, arguments.model, detector=arguments.detector)
-    paths = as_list(arguments.paths)
-    rate = FALSE_ACCEPT_RATE if arguments.false_accept_rate is None else arguments.false_accept_rate
-    return each(paths, gallery.identify_each(paths, aligned=arguments.aligned, false_accept_rate=rate), show)
-
-
-def _named(match: Match) -> str:
-    poor = not match.name and match.quality < LEAST_QUALITY
-    return f"{match.name or 'unknown'} at {where(match.box)}" + (f" (the face is {match.flaw})" if poor else "")
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -124,17 +89,6 @@ def _lines(figures: dict[Any, Any], indent: str = "") -> Iterator[str]:
 
 def _shown(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
-def reembed(arguments: Namespace) -> int:
-    """Move a gallery to another model, and list the faces that could not come along."""
-    options = {"aligned": arguments.aligned, "detector": arguments.detector}
-    report = facejax.reembed(arguments.gallery, arguments.output, arguments.model, **options)
-    left = [{"name": name, "reason": reason} for name, reason in report.left_behind]
-    lines = ["Left behind: {name}: {reason}".format(**face) for face in left]
-    total = f"{report.moved} faces moved to {arguments.output}, {len(left)} left behind"
-    emit(arguments, {"moved": report.moved, "left_behind": left}, *lines, total)
-    return 2 if left else 0
 
 
 def reconstruct(arguments: Namespace) -> None:

@@ -14,6 +14,7 @@ from facejax.detection.detectors import DetectorLike, load_detector
 from facejax.detection.face import Detector, Face
 from facejax.detection.framing import check_framing, undistorted
 from facejax.detection.photo import Photo, digest, eye_file, read_eyes
+from facejax.detection.subject import subject
 from facejax.detection.templates import crop_template, same_framing
 from facejax.errors import PhotoError
 from facejax.io.images import ImageLike, Pixels, describe, path_of, read_image
@@ -35,6 +36,7 @@ class AlignedPhoto:
     name: str  # For messages.
     path: Path | None
     count: int  # Faces found, which may be more than were chosen.
+    subject: Face | None  # The one that the photograph is plainly of.
     faces: list[Face]
     crops: UInt8[np.ndarray, "faces height width 3"]
     appearances: list[Quality]  # Each face's quality, as far as its pixels show it.
@@ -87,6 +89,7 @@ def align_photos(
             name=name,
             path=photo.path,
             count=len(found),
+            subject=subject(found, image.shape),
             faces=faces,
             crops=np.array(crops, np.uint8).reshape(-1, crop.height, crop.width, 3),
             appearances=[worst(appearance(image, face.landmarks), stretch) for face in faces],

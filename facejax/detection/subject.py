@@ -28,6 +28,11 @@ def subject(faces: Sequence[Face], shape: tuple[int, ...]) -> Face | None:
     return largest if largest.area >= 3 * second.area and central in ([], [largest]) else None
 
 
+def from_left[F: Face](faces: Sequence[F]) -> list[F]:
+    """In the order in which a caption would name them, and in which `--face` counts."""
+    return sorted(faces, key=lambda face: face.centre[0])
+
+
 def labelled_face(faces: Sequence[Face], shape: tuple[int, ...]) -> Face:
     """In a labelled set, where every photograph needs an answer: the subject, or else the most central face."""
     return subject(faces, shape) or min(faces, key=lambda face: np.hypot(*(face.box[:2] + face.box[2:] - shape[1::-1])))

@@ -28,7 +28,8 @@ class YuNetNetwork:
     """Threads may share one. Its weights are fetched on first use."""
 
     def __init__(self) -> None:
-        self._local = threading.local()
+        # A network is not thread-safe, and plans its memory anew for each size: keep those not in use, by purpose.
+        self._idle: dict[str, list[Any]] = {}
 
     def search(self, image: Pixels, longest: int, margin: int = 0) -> list[Face]:
         """Candidates, the likeliest first, in the image shrunk to at most `longest` and given a black margin."""
@@ -77,14 +78,16 @@ class YuNetNetwork:
                 logging.setLogLevel(level)
 
     def _run(self, image: Pixels, purpose: str) -> list[Face]:
-        # A network is not thread-safe, and plans its memory anew for each size: keep one per thread and purpose.
-        networks = vars(self._local)
-        if purpose not in networks:
-            networks[purpose] = self._new_network()
+        idle = self._idle.setdefault(purpose, [])
+        try:
+            network = idle.pop()
+        except IndexError:
+            network = self._new_network()
         height, width = image.shape[:2]
         padded = cv2.copyMakeBorder(image, 0, max(0, 64 - height), 0, max(0, 64 - width), cv2.BORDER_CONSTANT)
-        networks[purpose].setInputSize(padded.shape[1::-1])
-        rows = networks[purpose].detect(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR))[1]
+        network.setInputSize(padded.shape[1::-1])
+        rows = network.detect(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR))[1]
+        idle.append(network)
         return [
             Face(np.r_[row[:2], row[:2] + row[2:4]], row[4:14].reshape(5, 2), float(row[14]))
             for row in (() if rows is None else rows.astype(float))

@@ -31,7 +31,7 @@ from facejax.recognition.calibration import FALSE_ACCEPT_RATE, check_rate
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.quality import LEAST_QUALITY
 from facejax.recognition.roc import best_threshold
-from facejax.recognition.search import nearest, nearest_people
+from facejax.recognition.search import nearest_people
 from facejax.recognition.store import ModelLike, load_model
 from facejax.registry import Registry
 
@@ -76,14 +76,19 @@ def score_gallery(
     With `qualities`, poor faces must be closer, as in a `Gallery`, but all are enrolled.
     """
     labels = np.unique(people, return_inverse=True)[1]
-    ranked, distances = nearest_people(model, embeddings[~enrolled], embeddings[enrolled], labels[enrolled])
+    rows, to_people = nearest_people(model, embeddings[~enrolled], embeddings[enrolled], labels[enrolled])
+    distances = to_people[:, 0]
     truth = np.where(np.isin(labels, labels[enrolled]), labels, -1)[~enrolled]
     threshold = model.thresholds.gallery_threshold(enrolled.sum(), false_accept_rate) if model.calibration else None
     if threshold is not None and qualities is not None:
-        rows, _ = nearest(model, embeddings[~enrolled], embeddings[enrolled])
-        named = model.thresholds.rule(threshold).matches(distances, qualities[~enrolled], qualities[enrolled][rows])
+        named = model.thresholds.rule(threshold).matches(
+            distances, qualities[~enrolled], qualities[enrolled][rows[:, 0]]
+        )
         distances = np.where(named | (distances > threshold), distances, np.inf)
-    return {**identification_metrics(ranked, distances, truth, threshold), "enrolled": int(enrolled.sum())}
+    return {
+        **identification_metrics(labels[enrolled][rows], distances, truth, threshold),
+        "enrolled": int(enrolled.sum()),
+    }
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 from facejax.errors import FacejaxError
 from facejax.io.formats import is_image, unread_kind
 from facejax.io.images import ImageLike, Images, is_array, is_one_image, path_of
+from facejax.io.video import can_read_video
 from facejax.progress import note
 
 _NOT_ALBUMS = (".", "__MACOSX", "@eaDir")  # Hidden folders, and those that macOS and Synology add.
@@ -24,15 +25,15 @@ def is_hidden(name: str) -> bool:
     return name.startswith(_NOT_ALBUMS)
 
 
-def list_images(folder: Path) -> list[Path]:
-    """The photographs in a folder and below it, in natural order.
+def list_images(folder: Path, videos: bool = False) -> list[Path]:
+    """The photographs in a folder and below it, and perhaps its videos, in natural order.
 
     Hidden and other files are passed over. A note counts those that may hold pictures, such as RAW files and videos.
     """
     images = []
     passed_over: Counter[str] = Counter()
     for path in _walk(folder, frozenset()):
-        if is_image(path):
+        if is_image(path) or (videos and unread_kind(path) == "video"):
             images.append(path)
         elif kind := unread_kind(path):
             passed_over[kind] += 1
@@ -55,6 +56,17 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
             yield path
         elif not is_hidden(entry.name):
             yield from _walk(path, above | {real})
+
+
+def list_media(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """These files, and the photographs in these folders with, if they can be read, the videos."""
+    files = []
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        inside = list_images(path, can_read_video()) if os.path.isdir(path) else [path]  # noqa: PTH112
+        if not inside:
+            raise FacejaxError(f"{path}: no photographs in this folder")
+        files += inside
+    return files
 
 
 def each_image(images: Images) -> Iterator[ImageLike]:

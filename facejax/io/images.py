@@ -93,6 +93,19 @@ def read_image(image: ImageLike, name: str | None = None) -> Pixels:
         raise PhotoError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
 
 
+def from_bgr(frame: np.ndarray) -> np.ndarray:
+    """One of OpenCV's frames, or a stack of them, with red first, as every function here takes arrays.
+
+    >>> from_bgr(np.uint8([[[1, 2, 3]]])).tolist()
+    [[[3, 2, 1]]]
+    """
+    if not is_array(frame):
+        raise PhotoError(f"expected an array from OpenCV, not {type(frame).__name__}; it may have failed to read one")
+    if frame.ndim < 3 or frame.shape[-1] not in (3, 4):
+        return frame
+    return frame[..., [2, 1, 0, 3][: frame.shape[-1]]]
+
+
 def white_level(array: np.ndarray) -> int:
     """The value that stands for white in these pixels: 1, 255 or 65,535. Raises `ValueError` if that is in doubt."""
     if array.dtype == np.uint8:

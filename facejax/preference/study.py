@@ -147,13 +147,17 @@ class Study:
     def measure_choices(self, taste: Taste, draws: int, folder: Path) -> list[Measurement | None]:
         """Test each recorded choice between a random pair, by a model that saw neither of its faces.
 
-        Of very many such choices, `draws` sets of held-out faces test enough.
+        Of very many such choices, `draws` sets of held-out faces test enough. With few, a model would miss the choices
+        that those faces take with them, and score below the saved one; so fewer are held out at a time.
         """
         assert taste.wins is not None
         rng = np.random.default_rng(self.settings.seed)
-        size = round(self.settings.test_share * len(np.unique(self.family[taste.wins])))
         untested = rng.permutation(taste.testable(taste.wins))
         total = len(untested)
+        share = self.settings.test_share
+        if total < _ENOUGH_TEST_PAIRS and self.settings.method != "siamese":  # Each fine-tuning takes minutes.
+            share /= 4
+        size = round(share * len(np.unique(self.family[taste.wins])))
         splits: list[tuple[np.ndarray, Wins]] = []
         while len(untested) and (len(splits) < draws or total - len(untested) < _ENOUGH_TEST_PAIRS):
             usable, unseen = sides(self.family, _first_people(self.family[untested], size))

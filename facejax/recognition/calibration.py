@@ -2,18 +2,20 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from facejax.errors import FacejaxError
 from facejax.recognition.flaws import Flaws
-from facejax.recognition.quality import FRAGILITY, Rule
+from facejax.recognition.quality import FRAGILITY, Numbers, Rule
 from facejax.recognition.roc import Distances, Same, best_threshold
 
 FALSE_ACCEPT_RATE = 0.01  # The default share of strangers' faces that a gallery may name.
 LEAST_PEOPLE = 4
 ENOUGH_PEOPLE = 100  # Fewer can only tighten thresholds that came from more.
 _CONFIDENCE = 0.8
+_RAREST_LOG = -30
 _SAFETY = 2  # Other people's faces are not the calibration's, so aim this far below the rate that was asked for.
 
 
@@ -38,16 +40,30 @@ class Calibration:
         return self.strangers[0][0] <= _rarest(math.comb(ENOUGH_PEOPLE, 2))
 
     def distance_at(self, rate: float) -> float:
-        """The distance within which two strangers fall with probability `rate`.
+        """The distance within which two strangers fall with probability `rate`."""
+        return float(self.floor + np.exp(np.interp(math.log10(rate), *self._tail)))
+
+    def chance(self, distance: Numbers, first: Numbers, second: Numbers, comparisons: int = 1) -> np.ndarray:
+        """That a stranger comes this close in one of so many comparisons, for faces of these two qualities."""
+        logs, values = self._tail
+        above_floor = np.maximum(self.rule().as_if_good(distance, first, second) - self.floor, 1e-30)
+        rate = np.minimum(10 ** np.interp(np.log(above_floor), values, logs), 1 - 1e-12)
+        return -np.expm1(comparisons * np.log1p(-rate))
+
+    @cached_property
+    def _tail(self) -> tuple[np.ndarray, np.ndarray]:
+        """log₁₀ of a rate, against the logarithm of its distance above the floor.
 
         Below what was measured, the last tenfold step of the rate repeats: near the floor, the share of a smooth
-        distribution within a distance is a power of that distance, so it shrinks by the same factor each time.
+        distribution within a distance is a power of that distance, so it shrinks by the same factor each time. Above,
+        the last step goes on to a rate of 1.
         """
         logs, distances = np.transpose(self.strangers)
         values = np.log(np.maximum(distances - self.floor, 1e-30))
-        slope = (np.interp(logs[0] + 1, logs, values) - values[0]) / min(1, logs[-1] - logs[0])
-        value = np.interp(math.log10(rate), logs, values) - slope * max(0, logs[0] - math.log10(rate))
-        return float(self.floor + np.exp(value))
+        low_slope = (np.interp(logs[0] + 1, logs, values) - values[0]) / min(1, logs[-1] - logs[0])
+        high_slope = (values[-1] - values[-2]) / (logs[-1] - logs[-2])
+        lowest = values[0] - low_slope * (logs[0] - _RAREST_LOG)
+        return np.r_[_RAREST_LOG, logs, 0], np.r_[lowest, values, values[-1] - high_slope * logs[-1]]
 
     def gallery_threshold(self, faces: int, false_accept_rate: float = FALSE_ACCEPT_RATE) -> float:
         """A stranger meets every stored face, so each comparison gets an equal part of the rate."""

@@ -1,4 +1,4 @@
-"""The `.npz` files of `facejax embed`, which record the model that made them."""
+"""Embeddings that users keep: the `.npz` files of `facejax embed`, and checks that they are a model's own."""
 
 import os
 import zipfile
@@ -12,6 +12,7 @@ from jaxtyping import Float
 from facejax.detection.face import Face
 from facejax.errors import FacejaxError
 from facejax.recognition.embedder import Embedder
+from facejax.recognition.pretrained import refuse_the_others
 from facejax.recognition.store import ModelLike, load_model
 
 
@@ -62,3 +63,22 @@ def load_embeddings(file: str | os.PathLike[str], model: ModelLike = None) -> di
             f"{embedder.name or 'this one'} ({embedder.fingerprint}); give that model, or embed the photographs again"
         )
     return arrays
+
+
+def checked_embeddings(model: Embedder, embeddings: np.ndarray) -> Float[np.ndarray, "n d"]:
+    """As float32, unless they plainly cannot be this model's."""
+    rows = np.asarray(embeddings, np.float32)
+    if rows.ndim != 2 or rows.shape[1] != model.size or not np.isfinite(rows).all():
+        raise FacejaxError(f"expected finite embeddings of n × {model.size}, not {rows.shape}")
+    if model.scorer.unit_length and not np.allclose(np.einsum("nd,nd->n", rows, rows), 1, atol=1e-3):
+        raise FacejaxError("this model's embeddings have length 1, and these do not")
+    refuse_the_others(model, rows)
+    return rows
+
+
+def checked_qualities(qualities: Sequence[float], count: int) -> list[float]:
+    """As a list, if there is one from 0 to 1 for each of `count` embeddings."""
+    values = np.asarray(qualities, float)
+    if values.shape != (count,) or not np.all((values >= 0) & (values <= 1)):
+        raise FacejaxError(f"expected a quality from 0 to 1 for each of the {count} embeddings")
+    return values.tolist()

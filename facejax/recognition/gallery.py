@@ -2,16 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import batched
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from facejax.data.layout import PERSON, folder_photos
 from facejax.data.photos import person_key
 from facejax.detection.appearance import Quality, worst
 from facejax.detection.detectors import DetectorLike
@@ -19,32 +17,29 @@ from facejax.detection.photo import digest
 from facejax.detection.stream import Aligned
 from facejax.errors import FacejaxError, PhotoError
 from facejax.io.folders import as_list, each_image
-from facejax.io.images import ImageLike, Images, describe, is_one_image, path_of
+from facejax.io.images import ImageLike, Images
+from facejax.io.video import FRAME_RATE
 from facejax.progress import track
 from facejax.recognition.calibration import FALSE_ACCEPT_RATE
 from facejax.recognition.embedder import Embedder
+from facejax.recognition.embedding_files import checked_embeddings, checked_qualities
+from facejax.recognition.enrolling import Enrolment, doubts_about, entry_of, fit_to_enrol, named_by_folder
+from facejax.recognition.following import Appearance, appearances
 from facejax.recognition.gallery_file import Entry, Faces, GalleryFile, Header, clean_name
 from facejax.recognition.naming import Match, each_name_once, name_faces
-from facejax.recognition.photos import EmbeddedPhoto, embed_photos, with_face
-from facejax.recognition.pretrained import refuse_the_others
-from facejax.recognition.quality import LEAST_QUALITY
+from facejax.recognition.photos import EmbeddedPhoto, embed_photos, warm_up
+from facejax.recognition.search import nearest
 from facejax.recognition.store import ModelLike, load_model
 
-
-@dataclass
-class Enrolment:
-    """What `Gallery.enroll` did."""
-
-    added: int = 0
-    already: int = 0  # Photographs that this person had before.
-    crowded: dict[str, int] = field(default_factory=dict)  # Photographs whose subject was one of several faces.
-    problems: list[PhotoError] = field(default_factory=list)
+_TOGETHER = 128  # Photographs that are stored, or searched for, at once.
+_USUAL_FACES = (1, 2, 4, 8, 16)  # In a photograph.
 
 
 class Gallery:
     """People and their embeddings in one SQLite file, which the first enrolment makes.
 
-    Names that differ only in case, or in spaces for underscores, are one person.
+    Names that differ only in case, or in spaces for underscores, are one person. Threads may share one, and it sees
+    every change that another process makes.
 
     Args:
         path: The file.
@@ -71,36 +66,55 @@ class Gallery:
         return model
 
     def enroll(
-        self, images: Images, name: str | None = None, *, aligned: Aligned = False, strict: bool = True
+        self,
+        images: Images,
+        name: str | None = None,
+        *,
+        face: int | None = None,
+        aligned: Aligned = False,
+        strict: bool = True,
     ) -> Enrolment:
         """Add each photograph's subject under `name` or, without one, under the name of the folder's subfolder.
 
         Every usable photograph is stored. Then any others raise `PhotoError` or, unless `strict`, are listed. A face
-        so poor that strangers would match it is not usable.
+        so poor that strangers would match it is not usable. `face` picks one of a group, from 1 at the left.
         """
-        named = [(image, name) for image in as_list(images)] if name is not None else _named_by_folder(images)
+        named = [(image, name) for image in as_list(images)] if name is not None else named_by_folder(images)
+        if face is not None and len(named) != 1:
+            raise FacejaxError(f"a face's number goes with one photograph, not with {len(named)}")
         names = [clean_name(name) for _, name in named]
         report = Enrolment()
-        photos = embed_photos((image for image, _ in named), self.model, aligned=aligned)
-        results = zip(names, track(map(_fit_to_enrol, photos), "Enrolling", len(named)), strict=True)
-        while chunk := list(islice(results, 128)):
-            report.problems += [result for _, result in chunk if isinstance(result, PhotoError)]
-            usable = [(name, photo) for name, photo in chunk if isinstance(photo, EmbeddedPhoto)]
-            entries = [
-                Entry(name, photo.digest, photo.path, photo.embeddings[0], photo.qualities[0].value)
-                for name, photo in usable
-            ]
-            for (name, photo), owner in zip(usable, self._add(entries), strict=True):
-                if owner and person_key(owner) != person_key(name):
-                    report.problems.append(PhotoError(f"{photo.name}: already enrolled as {owner}"))
+        photos = embed_photos((image for image, _ in named), self.model, aligned=aligned, everyone=face is not None)
+
+        def usable() -> Iterator[tuple[str, Entry]]:
+            for name, result in zip(names, track(photos, "Enrolling", len(named)), strict=True):
+                photo = fit_to_enrol(result, face)
+                if isinstance(photo, PhotoError):
+                    report.problems.append(photo)
                     continue
-                report.added += owner is None
-                report.already += owner is not None
-                if photo.count > 1:
+                if photo.count > 1 and face is None:
                     report.crowded[photo.name] = photo.count
+                yield photo.name, entry_of(name, photo)
+
+        self.add_entries(usable(), report)
         if strict and report.problems:
             raise PhotoError(f"{report.problems[0]} ({len(report.problems)} of {len(named)} photographs not enrolled)")
         return report
+
+    def add_entries(self, faces: Iterable[tuple[str, Entry]], report: Enrolment) -> None:
+        """Store faces that this gallery's model embedded, each given with its photograph's name, and report on them."""
+        added = []
+        for chunk in batched(faces, _TOGETHER, strict=False):
+            for (photo, entry), owner in zip(chunk, self._add([entry for _, entry in chunk]), strict=True):
+                if owner is None:
+                    added.append((photo, entry))
+                elif person_key(owner) == person_key(entry.name):
+                    report.already += 1
+                else:
+                    report.problems.append(PhotoError(f"{photo}: already enrolled as {owner}"))
+        report.added += len(added)
+        if added:
+            report.doubts += doubts_about(self.model, self._faces(), added)
 
     def add_embeddings(
         self, names: Sequence[str], embeddings: Float[np.ndarray, "n d"], *, qualities: Sequence[float] | None = None
@@ -109,41 +123,80 @@ class Gallery:
 
         `qualities` are those that `faces` and `facejax embed` give. Without them, poor faces are named less often.
         """
-        rows = self._checked(embeddings)
+        rows = checked_embeddings(self.model, embeddings)
         if isinstance(names, str) or len(names) != len(rows):
             raise FacejaxError(f"expected a list with a name for each of the {len(rows)} embeddings")
-        judged = [None] * len(rows) if qualities is None else _checked_qualities(qualities, len(rows))
+        judged = [None] * len(rows) if qualities is None else checked_qualities(qualities, len(rows))
         faces = zip(names, rows, judged, strict=True)
         entries = [Entry(clean_name(name), digest(row), None, row, quality) for name, row, quality in faces]
         self._add(entries, all_or_none=True)
 
     def identify(
-        self, image: ImageLike, *, aligned: Aligned = False, false_accept_rate: float = FALSE_ACCEPT_RATE
+        self, image: ImageLike, *, aligned: Aligned = False, false_accept_rate: float = FALSE_ACCEPT_RATE, top: int = 0
     ) -> list[Match]:
-        """Name every face in a photograph, largest first. Raises `PhotoError` if it has none."""
-        (result,) = self.identify_each([image], aligned=aligned, false_accept_rate=false_accept_rate)
+        """Name every face in a photograph, largest first. Without any, the list is empty.
+
+        Args:
+            image: The photograph. If it cannot be read, that is a `PhotoError`.
+            aligned: True if it is a crop of the model's kind, or the name of the template that it is a crop of.
+            false_accept_rate: The share of strangers' faces that may be named.
+            top: Give each face this many `candidates`, whether it is named or not.
+        """
+        (result,) = self.identify_each([image], aligned=aligned, false_accept_rate=false_accept_rate, top=top)
         if isinstance(result, PhotoError):
             raise result
         return result
 
     def identify_each(
-        self, images: Images, *, aligned: Aligned = False, false_accept_rate: float = FALSE_ACCEPT_RATE
+        self, images: Images, *, aligned: Aligned = False, false_accept_rate: float = FALSE_ACCEPT_RATE, top: int = 0
     ) -> Iterator[list[Match] | PhotoError]:
         """`identify` for many photographs, in order. A bad one yields its error and stops nothing."""
-        self._file.filled_header()  # Refuse a missing gallery before any work is done.
-        self.model.thresholds.gallery_threshold(1, false_accept_rate)  # And a wrong rate, or a model without any.
-        results = map(with_face, embed_photos(each_image(images), self.model, aligned=aligned, everyone=True))
-        while chunk := list(islice(results, 128)):
+        self._check_ready(false_accept_rate, top)
+        results = embed_photos(each_image(images), self.model, aligned=aligned, everyone=True)
+        for chunk in batched(results, _TOGETHER, strict=False):
             photos = [photo for photo in chunk if isinstance(photo, EmbeddedPhoto)]
-            named = self._name_faces_of(photos, false_accept_rate)
+            named = self._name_faces_of(photos, false_accept_rate, top)
             yield from (photo if isinstance(photo, PhotoError) else next(named) for photo in chunk)
 
-    def _name_faces_of(self, photos: list[EmbeddedPhoto], rate: float) -> Iterator[list[Match]]:
+    def identify_video(
+        self,
+        video: str | os.PathLike[str],
+        *,
+        frame_rate: float = FRAME_RATE,
+        false_accept_rate: float = FALSE_ACCEPT_RATE,
+        top: int = 0,
+    ) -> Iterator[tuple[Appearance, Match]]:
+        """Who appears when: each of the video's `appearances`, with who it is.
+
+        An appearance is judged once, by its best face, so the rate holds for it however long it lasts.
+        """
+        self._check_ready(false_accept_rate, top)
+        for appearance in appearances(video, self.model, frame_rate=frame_rate):
+            face = appearance.face
+            quality = Quality(face.quality, face.flaw)
+            (match,) = name_faces(self.model, self._faces(), face.embedding[None], [quality], false_accept_rate, top)
+            yield appearance, replace(match, box=tuple(face.box.tolist()))
+
+    def warm_up(self) -> None:
+        """Load and compile all that `identify` needs, so that a service's first call is as quick as its others."""
+        warm_up(self.model)
+        stored = self._faces()
+        for count in _USUAL_FACES if stored.names else ():
+            nearest(self.model, stored.vectors[:1].repeat(count, 0), stored.vectors)
+
+    def _check_ready(self, false_accept_rate: float, top: int) -> None:
+        """Refuse a missing gallery, a model without thresholds or a wrong option before any work is done."""
+        self._file.filled_header()
+        self.model.thresholds.gallery_threshold(1, false_accept_rate)
+        if top < 0:
+            raise FacejaxError(f"top is a number of candidates, not {top}")
+
+    def _name_faces_of(self, photos: list[EmbeddedPhoto], rate: float, top: int) -> Iterator[list[Match]]:
         """All their faces are searched for at once."""
         stored = self._faces()
         probes = np.concatenate([photo.embeddings for photo in photos])
         qualities = [quality for photo in photos for quality in photo.qualities]
-        matches = iter(name_faces(self.model, stored, probes, qualities, rate))
+        matches = iter(name_faces(self.model, stored, probes, qualities, rate, top))
         for photo in photos:
             found = [replace(next(matches), box=tuple(face.box.tolist())) for face in photo.faces]
             yield each_name_once(self.model, found, photo.embeddings, len(stored.names), rate)
@@ -154,27 +207,36 @@ class Gallery:
         false_accept_rate: float = FALSE_ACCEPT_RATE,
         *,
         qualities: Sequence[float] | None = None,
+        top: int = 0,
     ) -> list[Match]:
         """Name embeddings. The threshold tightens with the gallery's size, so that the rate holds for each stranger.
 
         Give the faces' `qualities` too, as `faces` and `facejax embed` do: an embedding alone shows only some flaws.
         """
-        self._file.filled_header()  # Refuse a missing gallery before any model is loaded.
-        probes = self._checked(embeddings)
+        self._check_ready(false_accept_rate, top)
+        probes = checked_embeddings(self.model, embeddings)
         judged = self.model.judge(probes)
         if qualities is not None:
-            given = map(Quality, _checked_qualities(qualities, len(probes)))
+            given = map(Quality, checked_qualities(qualities, len(probes)))
             judged = list(map(worst, judged, given, strict=True))
-        return name_faces(self.model, self._faces(), probes, judged, false_accept_rate)
+        return name_faces(self.model, self._faces(), probes, judged, false_accept_rate, top)
 
     def people(self) -> dict[str, int]:
         """Each name, and how many photographs it has."""
         return self._file.people()
 
-    def forget(self, name: str) -> int:
-        """Erase a person from the file, and return how many photographs that was."""
+    def photos(self, name: str) -> list[Entry]:
+        """A person's stored faces, each with its `path`, its `quality` and, in a group or a video, its `place`."""
+        return self._file.entries(name)
+
+    def rename(self, old: str, new: str) -> int:
+        """Give a person another name, or merge them into whoever has it. Returns how many photographs they had."""
+        return self._file.rename(old, new)
+
+    def forget(self, name: str | None = None, *, photo: str | os.PathLike[str] | None = None) -> int:
+        """Erase a person, a photograph, or that person in that photograph. Returns how many faces that was."""
         self._loaded = None
-        return self._file.remove(name)
+        return self._file.remove(name, None if photo is None else Path(photo).expanduser())
 
     def _add(self, entries: list[Entry], all_or_none: bool = False) -> list[str | None]:
         return self._file.add(entries, self.model.name, self.model.fingerprint, all_or_none) if entries else []
@@ -187,47 +249,3 @@ class Gallery:
         if not loaded or header != loaded[0]:
             loaded = self._loaded = (header, self._file.load())
         return loaded[1]
-
-    def _checked(self, embeddings: np.ndarray) -> np.ndarray:
-        rows = np.asarray(embeddings, np.float32)
-        if rows.ndim != 2 or rows.shape[1] != self.model.size or not np.isfinite(rows).all():
-            raise FacejaxError(f"expected finite embeddings of n × {self.model.size}, not {rows.shape}")
-        if self.model.scorer.unit_length and not np.allclose(np.einsum("nd,nd->n", rows, rows), 1, atol=1e-3):
-            raise FacejaxError("this model's embeddings have length 1, and these do not")
-        refuse_the_others(self.model, rows)
-        return rows
-
-
-def _checked_qualities(qualities: Sequence[float], count: int) -> list[float]:
-    values = np.asarray(qualities, float)
-    if values.shape != (count,) or not np.all((values >= 0) & (values <= 1)):
-        raise FacejaxError(f"expected a quality from 0 to 1 for each of the {count} embeddings")
-    return values.tolist()
-
-
-def _fit_to_enrol(result: EmbeddedPhoto | PhotoError) -> EmbeddedPhoto | PhotoError:
-    photo = with_face(result)
-    if isinstance(photo, EmbeddedPhoto) and photo.qualities[0].value < LEAST_QUALITY:
-        return PhotoError(f"{photo.name}: the face is {photo.qualities[0].flaw}, so strangers would match it")
-    return photo
-
-
-def _named_by_folder(folders: Images) -> list[tuple[ImageLike, str]]:
-    """A folder's subfolders are people. A folder without any could be one person or many, so it is refused."""
-    named: list[tuple[ImageLike, str]] = []
-    given: Iterable[Any] = [folders] if is_one_image(folders) else folders  # type: ignore[assignment]
-    for folder in given:
-        path = path_of(folder)
-        if path and (path.is_dir() or path.name == PERSON):
-            named += [(photo.path or photo.name, photo.person) for photo in folder_photos(path)]
-        elif path and not path.exists():
-            raise FacejaxError(f"{path}: no such file or folder")
-        else:
-            named.append((folder, ""))
-    for image, name in named:
-        if not name:
-            raise FacejaxError(
-                f"{describe(image)}: whose photograph is this? Give a name, or a folder with a subfolder "
-                "for each person"
-            )
-    return named

@@ -1,5 +1,6 @@
 """A gallery's SQLite file: names and vectors, and which model made them."""
 
+import json
 import os
 import sqlite3
 import time
@@ -7,6 +8,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -19,33 +22,58 @@ from facejax.progress import note
 FORMAT = 2
 _APPLICATION = int.from_bytes(b"fjax")
 _PATIENCE = 600  # Seconds to wait for another process.
+_FACES = (
+    "CREATE TABLE faces (id INTEGER PRIMARY KEY, name TEXT NOT NULL, digest BLOB NOT NULL, path BLOB, "
+    "vector BLOB NOT NULL, quality REAL, place TEXT NOT NULL DEFAULT '', UNIQUE (digest, place))"
+)
 _SCHEMA = (
     "CREATE TABLE model (name TEXT NOT NULL, fingerprint TEXT NOT NULL, revision INTEGER)",
-    "CREATE TABLE faces (id INTEGER PRIMARY KEY, name TEXT NOT NULL, digest BLOB NOT NULL UNIQUE, path BLOB, "
-    "vector BLOB NOT NULL, quality REAL)",
-    "CREATE INDEX faces_by_name ON faces (name, path)",
+    _FACES,
     f"PRAGMA application_id = {_APPLICATION}",
     f"PRAGMA user_version = {FORMAT}",
 )
-_FROM_FORMAT_1 = ("ALTER TABLE faces ADD COLUMN quality REAL", "PRAGMA user_version = 2")
+_FROM_FORMAT_1 = (
+    "ALTER TABLE faces RENAME TO old",
+    _FACES,
+    "INSERT INTO faces (id, name, digest, path, vector) SELECT id, name, digest, path, vector FROM old",
+    "DROP TABLE old",
+    "PRAGMA user_version = 2",
+)
+_CHOSEN = "(:person IS NULL OR person_key(name) = :person) AND (:path IS NULL OR path = :path)"
+
+
+class Place(NamedTuple):
+    """Where a face is that is not its photograph's subject: the centre of its box and, in a video, the time."""
+
+    x: int
+    y: int
+    time: float | None = None
 
 
 class Entry(NamedTuple):
-    """One face to store."""
+    """One stored face."""
 
     name: str
-    digest: bytes
+    digest: bytes  # Of its photograph's pixels.
     path: Path | None
     vector: np.ndarray
     quality: float | None = None  # None if its photograph was not judged.
+    place: Place | None = None
 
 
-class Faces(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Faces:
     """What a search needs of the stored faces."""
 
     names: list[str]
     vectors: np.ndarray
     qualities: np.ndarray  # NaN where the photograph was not judged.
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """A number for each face's person."""
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(self.names))}
+        return np.array([numbers[name] for name in self.names])
 
 
 class Header(NamedTuple):
@@ -158,7 +186,10 @@ class GalleryFile:
             database.execute("CREATE INDEX IF NOT EXISTS faces_by_path ON faces (path) WHERE path IS NOT NULL")
             for entry in entries:
                 path = entry.path and os.fsencode(entry.path.resolve())
-                owner = database.execute("SELECT name FROM faces WHERE digest = ?", (entry.digest,)).fetchone()
+                place = json.dumps(entry.place) if entry.place else ""
+                owner = database.execute(
+                    "SELECT name FROM faces WHERE digest = ? AND place = ?", (entry.digest, place)
+                ).fetchone()
                 owners.append(owner and owner[0])
                 if owner and person_key(owner[0]) != person_key(entry.name):
                     if all_or_none:
@@ -167,13 +198,13 @@ class GalleryFile:
                         )
                     continue
                 if path:  # If the file has changed, its old embedding goes.
-                    replaced = "DELETE FROM faces WHERE path = ? AND digest != ? AND person_key(name) = ?"
-                    database.execute(replaced, (path, entry.digest, person_key(entry.name)))
+                    replaced = "DELETE FROM faces WHERE path = ? AND place = ? AND digest != ? AND person_key(name) = ?"
+                    database.execute(replaced, (path, place, entry.digest, person_key(entry.name)))
                 database.execute(
-                    "INSERT INTO faces (name, digest, path, vector, quality) VALUES (?, ?, ?, ?, ?) "
-                    "ON CONFLICT (digest) DO UPDATE "
+                    "INSERT INTO faces (name, digest, path, vector, quality, place) VALUES (?, ?, ?, ?, ?, ?) "
+                    "ON CONFLICT (digest, place) DO UPDATE "
                     "SET path = coalesce(excluded.path, path), quality = coalesce(excluded.quality, quality)",
-                    (entry.name, entry.digest, path, entry.vector.astype("<f4").tobytes(), entry.quality),
+                    (entry.name, entry.digest, path, entry.vector.astype("<f4").tobytes(), entry.quality, place),
                 )
         return owners
 
@@ -183,25 +214,47 @@ class GalleryFile:
             names = [name for (name,) in database.execute("SELECT name FROM faces ORDER BY id")]
         return dict(sorted(Counter(one_spelling(names)).items()))
 
-    def remove(self, name: str) -> int:
-        """Erase a person, in every spelling, from the file's bytes, and return how many photographs that was."""
+    def rename(self, old: str, new: str) -> int:
+        """Give a person another name, or merge them into whoever has it. Returns how many faces they had."""
         with self._open("write") as database:
-            removed = database.execute("DELETE FROM faces WHERE person_key(name) = ?", (person_key(name),)).rowcount
-            if not removed:
-                raise FacejaxError(f"{self.path} has nobody called {name!r}")
-            database.execute("UPDATE model SET revision = random()")
-            database.commit()
-            self._once_unlocked(database, "VACUUM")  # Rebuilds the file, without stray copies from earlier page splits.
-        return removed
+            count = self._count(database, old, None)
+            renamed = "UPDATE faces SET name = ? WHERE person_key(name) IN (?, ?)"
+            database.execute(renamed, (clean_name(new), person_key(old), person_key(new)))
+            self._commit_and_erase(database)
+        return count
 
-    def entries(self) -> list[Entry]:
-        """Every face, in the order of enrolment."""
+    def remove(self, name: str | None, photo: Path | None = None) -> int:
+        """Erase a person's faces, a photograph's, or those that are both, from the file's bytes. Returns how many."""
+        if name is None and photo is None:
+            raise FacejaxError("say who or which photograph to forget")
+        with self._open("write") as database:
+            count = self._count(database, name, photo)
+            database.execute(f"DELETE FROM faces WHERE {_CHOSEN}", _chosen(name, photo))
+            self._commit_and_erase(database)
+        return count
+
+    def _count(self, database: sqlite3.Connection, name: str | None, photo: Path | None) -> int:
+        """How many faces are this person's and from this photograph. It is an error if none is."""
+        (count,) = database.execute(f"SELECT count(*) FROM faces WHERE {_CHOSEN}", _chosen(name, photo)).fetchone()
+        if not count and photo:
+            raise FacejaxError(f"{self.path} has no face{f' of {name!r}' if name else ''} from {photo}")
+        if not count:
+            raise FacejaxError(f"{self.path} has nobody called {name!r}")
+        return count
+
+    def _commit_and_erase(self, database: sqlite3.Connection) -> None:
+        database.execute("UPDATE model SET revision = random()")
+        database.commit()
+        self._once_unlocked(database, "VACUUM")  # Rebuilds the file, without stray copies from earlier page splits.
+
+    def entries(self, name: str | None = None) -> list[Entry]:
+        """Every face, or one person's, in the order of enrolment."""
         with self._open() as database:
-            rows = database.execute("SELECT name, digest, path, vector FROM faces ORDER BY id").fetchall()
-        return [
-            Entry(name, digest, path and Path(os.fsdecode(path)), np.frombuffer(vector, "<f4"))
-            for name, digest, path, vector in rows
-        ]
+            if name is not None:
+                self._count(database, name, None)
+            columns = f"name, digest, path, vector, {'quality, place' if _version(database) > 1 else 'NULL, NULL'}"
+            chosen = f"SELECT {columns} FROM faces WHERE {_CHOSEN} ORDER BY id"
+            return [_entry(*row) for row in database.execute(chosen, _chosen(name, None))]
 
     def load(self) -> Faces:
         """Every face, with the vectors as rows."""
@@ -210,9 +263,8 @@ class GalleryFile:
             (count,) = database.execute("SELECT count(*) FROM faces").fetchone()
             vectors = np.empty((0, 0), "<f4")
             qualities = np.empty(count, np.float32)
-            (version,) = database.execute("PRAGMA user_version").fetchone()
             rows = database.execute(
-                f"SELECT name, vector, {'quality' if version > 1 else 'NULL'} FROM faces ORDER BY id"
+                f"SELECT name, vector, {'quality' if _version(database) > 1 else 'NULL'} FROM faces ORDER BY id"
             )
             while block := rows.fetchmany(512):
                 values = np.frombuffer(b"".join([row[1] for row in block]), "<f4").reshape(len(block), -1)
@@ -230,6 +282,24 @@ def clean_name(name: str) -> str:
     if not name or any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
         raise FacejaxError(f"{name!r} cannot be a name: it is empty, or holds control characters")
     return name
+
+
+def _chosen(name: str | None, photo: Path | None) -> dict[str, str | bytes | None]:
+    return {
+        "person": None if name is None else person_key(name),
+        "path": None if photo is None else os.fsencode(photo.resolve()),
+    }
+
+
+def _entry(name: str, digest: bytes, path: bytes | None, vector: bytes, quality: float | None, place: str) -> Entry:
+    file = Path(os.fsdecode(path)) if path else None
+    return Entry(
+        name, digest, file, np.frombuffer(vector, "<f4"), quality, Place(*json.loads(place)) if place else None
+    )
+
+
+def _version(database: sqlite3.Connection) -> int:
+    return database.execute("PRAGMA user_version").fetchone()[0]
 
 
 def _header(database: sqlite3.Connection) -> Header | None:

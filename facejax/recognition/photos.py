@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -20,6 +20,8 @@ from facejax.recognition.embedder import Embedder
 from facejax.recognition.quality import Rule
 from facejax.recognition.store import ModelLike, load_model
 
+_SEVERAL = 3  # Faces. One or two are embedded by a program of their own.
+
 
 @dataclass(frozen=True, eq=False)
 class EmbeddedPhoto(AlignedPhoto):
@@ -27,6 +29,20 @@ class EmbeddedPhoto(AlignedPhoto):
 
     embeddings: Float[np.ndarray, "faces d"]
     qualities: list[Quality]
+
+    def embedded_faces(self) -> list["EmbeddedFace"]:
+        """Each of its faces with all that is known about it."""
+        found = zip(self.faces, self.crops, self.embeddings, self.qualities, strict=True)
+        return [
+            EmbeddedFace(face.box, face.landmarks, face.score, crop, embedding, *quality)
+            for face, crop, embedding, quality in found
+        ]
+
+    def narrowed_to(self, face: Face) -> "EmbeddedPhoto":
+        """The same photograph with only this one of its faces."""
+        own = slice(start := self.faces.index(face), start + 1)
+        columns = ("faces", "crops", "appearances", "embeddings", "qualities")
+        return replace(self, **{column: getattr(self, column)[own] for column in columns})
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +65,7 @@ class Verdict:
     faces: tuple[int, int]
     qualities: tuple[float, float]
     reason: str | None = None  # Why it cannot tell.
+    chance: float | None = None  # That two strangers would be this close. None if the model has no thresholds.
 
     def __bool__(self) -> bool:
         return bool(self.same)
@@ -67,11 +84,7 @@ def faces(
     (photo,) = embed_photos([image], load_model(model, detector=detector), aligned=aligned, everyone=True)
     if isinstance(photo, PhotoError):
         raise photo
-    found = zip(photo.faces, photo.crops, photo.embeddings, photo.qualities, strict=True)
-    return [
-        EmbeddedFace(face.box, face.landmarks, face.score, crop, embedding, *quality)
-        for face, crop, embedding, quality in found
-    ]
+    return photo.embedded_faces()
 
 
 def embed(
@@ -124,10 +137,28 @@ def verify(
     distance = float(embedder.distances(a.embeddings, b.embeddings)[0])
     qualities = a.qualities[0].value, b.qualities[0].value
     rule = embedder.calibration.rule(threshold) if embedder.calibration else Rule(threshold)
+    chance = float(embedder.calibration.chance(distance, *qualities)) if embedder.calibration else None
+    same: bool | None = bool(rule.matches(distance, *qualities))
+    reason = None
     if rule.undecided(distance, *qualities):
+        same = None
         reason = "; ".join(f"{one.name}: the face is {flaw}" for one in (a, b) if (flaw := one.qualities[0].flaw))
-        return Verdict(None, distance, threshold, (a.count, b.count), qualities, reason)
-    return Verdict(bool(rule.matches(distance, *qualities)), distance, threshold, (a.count, b.count), qualities)
+    return Verdict(same, distance, threshold, (a.count, b.count), qualities, reason, chance)
+
+
+def warm_up(model: ModelLike = None, *, detector: DetectorLike = None) -> Embedder:
+    """Load and compile all that `verify`, `embed` and `faces` need, so that a service's first call is quick.
+
+    Returns:
+        The model, to pass to them.
+    """
+    embedder = load_model(model, detector=detector)
+    blank = np.zeros((_SEVERAL, embedder.crop.height, embedder.crop.width, 3), np.uint8)
+    faces(blank[0], embedder)
+    for count in (1, _SEVERAL):
+        embeddings = embedder.embed_crops(blank[:count])
+    embedder.distances(embeddings[:1], embeddings[:1])
+    return embedder
 
 
 def checked(result: EmbeddedPhoto | PhotoError) -> EmbeddedPhoto:

@@ -96,6 +96,6 @@ def refuse_the_others(model: Embedder, embeddings: Float[np.ndarray, "n d"]) -> 
     like_dlibs = embeddings.mean(0) @ _DLIB_SIGNS / np.linalg.norm(_DLIB_SIGNS) > _DLIB_LEAST_COSINE
     if like_dlibs != (own == "dlib"):
         raise FacejaxError(
-            f"these embeddings {'are' if like_dlibs else 'are not'} dlib's, and the gallery's model is {own}; make "
-            "them with model=gallery.model"
+            f"these embeddings {'are' if like_dlibs else 'are not'} dlib's, and the model is {own}; make them with "
+            "the same one, such as model=gallery.model"
         )

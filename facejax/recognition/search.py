@@ -15,6 +15,7 @@ from facejax.recognition.embedder import Embedder
 
 _MOST_WAITING = 1 << 16  # Candidates that are kept before they are measured.
 _MEASURED_TOGETHER = 512
+_PROBES_TOGETHER = 64
 
 
 class _Candidates(NamedTuple):
@@ -91,16 +92,26 @@ def nearest_people(
     stored: Float[np.ndarray, "m d"],
     labels: Int[np.ndarray, " m"],
     k: int = 10,
-) -> tuple[Int[np.ndarray, "n k"], Float[np.ndarray, " n"]]:
-    """Each probe's k nearest people, by their nearest face, and the distance to the first."""
+) -> tuple[Int[np.ndarray, "n k"], Float[np.ndarray, "n k"]]:
+    """For each probe's k nearest people, the nearest first: the row of their nearest face, and the distance to it."""
     by_person = np.argsort(labels, kind="stable")
-    people, starts = np.unique(labels[by_person], return_index=True)
-    stored = stored[by_person]
-    ranked = []
-    least = []
-    for start in range(0, len(probes), 256):
-        to_faces = model.pairwise(probes[start : start + 256], stored)
-        to_people = np.minimum.reduceat(to_faces, starts, axis=1)
-        ranked.append(people[np.argsort(to_people, 1, kind="stable")[:, :k]])
-        least.append(to_people.min(1))
-    return np.concatenate(ranked), np.concatenate(least)
+    starts = np.unique(labels[by_person], return_index=True)[1]
+    rows_of = np.split(by_person, starts[1:])
+    k = min(k, len(starts))
+    rows = []
+    distances = []
+    for to_faces in distances_by_probe(model, probes, stored):
+        to_people = np.minimum.reduceat(to_faces[by_person], starts)
+        people = np.sort(np.argpartition(to_people, k - 1)[:k])
+        people = people[np.argsort(to_people[people], kind="stable")]
+        rows.append([rows_of[person][to_faces[rows_of[person]].argmin()] for person in people])
+        distances.append(to_people[people])
+    return np.array(rows), np.array(distances)
+
+
+def distances_by_probe(
+    model: Embedder, probes: Float[np.ndarray, "n d"], stored: Float[np.ndarray, "m d"]
+) -> Iterator[Float[np.ndarray, " m"]]:
+    """Each probe's distances to every stored face, with only a few probes' in memory."""
+    for start in range(0, len(probes), _PROBES_TOGETHER):
+        yield from model.pairwise(probes[start : start + _PROBES_TOGETHER], stored)

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from facejax.detection.face import Face
+from facejax.detection.subject import from_left
 from facejax.io.images import ImageLike, read_image
 from facejax.progress import printable
 
@@ -24,18 +25,25 @@ def annotate(image: ImageLike, faces: Iterable["Face | Match"]) -> Image.Image:
     """An upright copy of the photograph with the results of `detect`, `faces` or `Gallery.identify` on it."""
     picture = Image.fromarray(read_image(image))
     draw = ImageDraw.Draw(picture)
+    faces = list(faces)
+    detected = from_left([face for face in faces if isinstance(face, Face)])
     for face in faces:
         assert face.box is not None
         x1, y1, x2, y2 = face.box
         line = max(2, round((x2 - x1) / 60))
         colour = _KNOWN if isinstance(face, Face) or face.name else _UNKNOWN
         draw.rectangle((x1, y1, x2, y2), outline=colour, width=line)
-        if isinstance(face, Face):
-            for x, y in face.landmarks:
-                draw.circle((x, y), line, fill=colour)
-            continue
         size = max(_LEAST_SIZE, round((x2 - x1) / 7))
-        _draw_label(picture, printable(face.name or "unknown"), (x1, y2), size, colour)
+        if not isinstance(face, Face):
+            _draw_label(picture, printable(face.name or "unknown"), (x1, y2), size, colour)
+            continue
+        for x, y in face.landmarks:
+            draw.circle((x, y), line, fill=colour)
+        if len(detected) > 1:  # Its number for `enroll --face`.
+            number = str(detected.index(face) + 1)
+            draw.text(
+                (x1 + 2 * line, y1 + line), number, "white", font_size=1.5 * size, stroke_width=line, stroke_fill=colour
+            )
     return picture
 
 

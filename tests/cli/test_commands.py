@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from facejax.cli.main import build_parser
+from facejax.cli.arguments import build_parser
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""Sorting a collection of photographs and videos by who is in them."""
