@@ -51,10 +51,8 @@ class YuNet:
     def _search(self, image: Pixels, turns: int) -> Iterator[Face]:
         """Candidates at every size, in the image turned anticlockwise by this many right angles."""
         turned = np.ascontiguousarray(np.rot90(image, turns))
-        for longest in LEVELS:
+        for longest in _levels_for(max(image.shape)):
             yield from (turned_back(face, image.shape, turns) for face in self._network.search(turned, longest))
-            if max(image.shape) <= 1.25 * longest:
-                break
 
     def _glances(self, image: Pixels) -> Iterator[Face]:
         """Candidates for a face that fills the frame, and for large faces that are sideways or upside down."""
@@ -107,6 +105,16 @@ class YuNet:
             if abs(np.sin(face.roll - before.roll)) < _SETTLED:
                 break
         return face
+
+
+def _levels_for(size: int) -> tuple[int, ...]:
+    """The sizes at which to see a photograph with this longer side. One that is near another would add nothing."""
+    coarse, middle, fine = LEVELS
+    if size <= 1.25 * coarse:
+        return (coarse,)
+    if size <= 1.25 * middle:
+        return coarse, middle
+    return (coarse, fine) if size <= 2 * middle else LEVELS
 
 
 def _least_score(face: Face) -> float:
