@@ -47,10 +47,19 @@ def similarity(source: Float[np.ndarray, "n 2"], target: Float[np.ndarray, "n 2"
 
 
 def warp(
-    image: Pixels, matrix: Float[np.ndarray, "2 3"], height: int, width: int, black_border: bool = False
+    image: Pixels,
+    matrix: Float[np.ndarray, "2 3"],
+    height: int,
+    width: int,
+    black_border: bool = False,
+    most_samples: int | None = None,
 ) -> Pixels:
-    """Resample through a similarity. Shrinking averages pixels, so a large face does not alias."""
-    oversample = int(np.clip(np.ceil(0.8 / np.hypot(*matrix[0, :2])), 1, max(1, 2 * max(image.shape) // width)))
+    """Resample through a similarity. Shrinking averages pixels, so a large face does not alias.
+
+    `most_samples` limits how many are averaged along each side of a pixel.
+    """
+    most_samples = most_samples or max(1, 2 * max(image.shape) // width)
+    oversample = int(np.clip(np.ceil(0.8 / np.hypot(*matrix[0, :2])), 1, most_samples))
     fine = matrix * oversample
     fine[:, 2] += (oversample - 1) / 2
     size = (width * oversample, height * oversample)

@@ -18,7 +18,7 @@ class Format1Detector:
     cache_key = "1"
 
     def __init__(self) -> None:
-        self._network = YuNetNetwork(halving=False)
+        self._network = YuNetNetwork(quick=False)
 
     def __call__(self, image: Pixels) -> list[Face]:
         """The faces, largest first."""

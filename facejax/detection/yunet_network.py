@@ -20,6 +20,7 @@ YUNET = Download(
 )
 LEAST_SCORE = 0.5  # Of a candidate.
 _EYE_DISTANCE = 24  # In a close-up.
+_MOST_SAMPLES = 4  # Across each pixel of a close-up.
 _LOG_ERRORS = 2
 _LOADING = threading.Lock()
 
@@ -27,11 +28,11 @@ _LOADING = threading.Lock()
 class YuNetNetwork:
     """Threads may share one. Its weights are fetched on first use.
 
-    With `halving`, an image is shrunk by halves as far as it can be, which is up to ten times as fast.
+    With `quick`, a large image is shrunk without averaging every pixel, which is up to ten times as fast.
     """
 
-    def __init__(self, halving: bool = True) -> None:
-        self._halving = halving
+    def __init__(self, quick: bool = True) -> None:
+        self._quick = quick
         # A network is not thread-safe, and plans its memory anew for each size: keep those not in use, by purpose.
         self._idle: dict[str, list[Any]] = {}
 
@@ -40,9 +41,8 @@ class YuNetNetwork:
         shape = np.array(image.shape[:2])
         small = np.maximum(1, np.rint(shape * min(1, longest / shape.max()))).astype(int)
         scale = (shape / small)[::-1]
-        while self._halving and np.all(image.shape[:2] >= 2 * small):
-            image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        framed = cv2.copyMakeBorder(resize(image, *small), margin, margin, margin, margin, cv2.BORDER_CONSTANT)
+        shrunk = (_shrunk_quickly if self._quick else resize)(image, *small)
+        framed = cv2.copyMakeBorder(shrunk, margin, margin, margin, margin, cv2.BORDER_CONSTANT)
         return [
             Face((face.box - margin) * np.tile(scale, 2), (face.landmarks - margin) * scale, face.score)
             for face in self._run(framed, f"search at {longest}")
@@ -58,7 +58,7 @@ class YuNetNetwork:
     ) -> list[Face]:
         """The face with these landmarks, detected again upright in a square: once for each view that shows it."""
         matrix = similarity(landmarks, mean_face(_EYE_DISTANCE, (side / 2, side / 2 - 0.3 * _EYE_DISTANCE)))
-        close_up = warp(image, matrix, side, side, black_border)
+        close_up = warp(image, matrix, side, side, black_border, _MOST_SAMPLES if self._quick else None)
         seen = []
         for mirror in mirrors:
             faces = self._run(close_up[:, ::-1] if mirror else close_up, f"close-up of {side}")
@@ -98,3 +98,10 @@ class YuNetNetwork:
             Face(np.r_[row[:2], row[:2] + row[2:4]], row[4:14].reshape(5, 2), float(row[14]))
             for row in (() if rows is None else rows.astype(float))
         ]
+
+
+def _shrunk_quickly(image: Pixels, height: int, width: int) -> Pixels:
+    """By halves, for which OpenCV has a fast way, and then by interpolation."""
+    while image.shape[0] >= 2 * height and image.shape[1] >= 2 * width:
+        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)

@@ -25,7 +25,10 @@ from facejax.detection.detectors import DetectorLike
 from facejax.detection.templates import crop_template
 from facejax.errors import FacejaxError
 from facejax.io.images import white_level
+from facejax.io.traces import traced_once
 from facejax.models.calling import init_network, run_network
+from facejax.models.dlib_resnet import DlibResNet
+from facejax.models.graph.network import GraphNetwork
 from facejax.models.registry import create_network, identifying_description, settings_of
 from facejax.models.scorers import Cosine, Scorer
 from facejax.ops.compiling import jit_inference
@@ -37,6 +40,7 @@ from facejax.recognition.flaws import Flaws, combined, measure_flaws
 
 _CALIBRATION_FACES = 6000
 _FLAW_PEOPLE = 1000
+_SLOW_TO_TRACE = (GraphNetwork, DlibResNet)
 _CALIBRATION_TILES = 6  # The table of all their distances is at most this many of the scorer's blocks across.
 
 
@@ -280,7 +284,14 @@ def embed_pixels(
 
 
 # JAX takes options only at the outermost `jit`, and `apply` may be inside a user's.
-_embed_batch = jit_inference(static_argnums=(0, 1, 2, 3))(_embed)
+@jit_inference(static_argnums=(0, 1, 2, 3))
+def _embed_batch(
+    network: nn.Module, scorer: Scorer, mirror: bool, zoom: float, variables: dict[str, Any], faces: Array
+) -> tuple[Array, Array]:
+    embed = partial(_embed, network, scorer, mirror, zoom)
+    if type(network) in _SLOW_TO_TRACE and type(scorer) is Cosine:
+        return traced_once(embed, repr((type(network), settings_of(network, None), mirror, zoom)), variables, faces)
+    return embed(variables, faces)
 
 
 def _magnified(faces: Array, zoom: float) -> Array:

@@ -116,7 +116,8 @@ def _dequantise(node: Node, x: Any, scale: Any, zero: Any = None) -> Any:
 
     def spread(values: Any) -> Any:
         if block := node.get("block_size"):
-            return np.take(values, np.arange(x.shape[axis]) // block, axis)
+            starts = block * np.arange(values.shape[axis] + 1)
+            return np.repeat(values, np.diff(np.minimum(starts, x.shape[axis])), axis)
         if values.size == 1:
             return values.reshape(())
         return np.moveaxis(values.reshape(-1, *(1,) * (x.ndim - 1)), 0, axis)
