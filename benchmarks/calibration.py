@@ -28,7 +28,7 @@ def main(data):
         if name == "sface":
             embeddings = model.embed_crops(faces)
             distances = model.pairwise(embeddings, embeddings)[np.tri(len(faces), k=-1, dtype=bool)]
-            print(f"{len(faces)} people:", np.quantile(distances, 10 ** np.arange(-5, -1, 0.5)).round(4).tolist())
+            print(f"{len(faces)} people:", np.quantile(distances, 10 ** np.arange(-5, 0, 0.5)).round(4).tolist())
 
 
 if __name__ == "__main__":

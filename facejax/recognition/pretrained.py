@@ -35,8 +35,12 @@ def _calibration(threshold: float, rarest: float, tail: tuple[float, ...]) -> Ca
 
 # A threshold is the best on LFW View 1's training people. A tail is of CelebA's people, who are not in LFW. SFace's
 # ends at 10⁻⁵, since the closer pairs are mostly one person under two of CelebA's labels.
-_SFACE_CALIBRATION = _calibration(0.64, -5, (0.5081, 0.5405, 0.5697, 0.5988, 0.63, 0.6638, 0.7015, 0.7447))
-_DLIB_CALIBRATION = _calibration(0.0837, -5.5, (0.0362, 0.0428, 0.0493, 0.0554, 0.062, 0.069, 0.077, 0.0865, 0.0987))
+_SFACE_CALIBRATION = _calibration(
+    0.64, -5, (0.5081, 0.5405, 0.5697, 0.5988, 0.63, 0.6638, 0.7015, 0.7447, 0.7972, 0.8706)
+)
+_DLIB_CALIBRATION = _calibration(
+    0.0837, -5.5, (0.0362, 0.0428, 0.0493, 0.0554, 0.062, 0.069, 0.077, 0.0865, 0.0987, 0.1166, 0.1452)
+)
 _SFACE_FRAGILITY = 3.0  # The least that kept strangers apart under each kind of damage, among View 1's training people.
 
 _FINGERPRINTS = {"db85f8f3ee969350": "sface", "231999c566291e2b": "dlib"}
