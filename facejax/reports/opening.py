@@ -31,7 +31,7 @@ def data_text(run: Run) -> str:
     text = "The demo faces (ORL)" if run.config.data == "demo" else run.config.data
     if other := run.config.get("eval_data"):
         text += f", tested on {other}"
-    if pairs := run.config.get("pairs"):
+    if "eval_data" in run.config and (pairs := run.config.pairs):  # The preference experiment's `pairs` is a number.
         text += f", with the pairs in {pairs}"
     return text
 
@@ -44,7 +44,7 @@ def faces_text(faces: FaceSet) -> str:
 def network_text(name: str, model: Embedder) -> str:
     """A network's size, and what it takes and gives."""
     weights = sum(leaf.size for leaf in jax.tree.leaves(model.variables["network"].get("params", {})))
+    size = f", with {weights:,} weights" if weights else ""
     return (
-        f"{name}, with {weights:,} weights. It turns a face of {model.crop.height} × {model.crop.width} pixels into "
-        f"{model.size:,} numbers."
+        f"{name}{size}. It turns a face of {model.crop.height} × {model.crop.width} pixels into {model.size:,} numbers."
     )

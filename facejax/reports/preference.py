@@ -31,7 +31,7 @@ def write_report(run: Run, study: Study, faces: FaceSet, scores: np.ndarray, res
         ". ".join(verdict(results)),
         data=f"{data_text(run)}: {faces_text(faces)}. {_answers_text(run, results)}",
         split=_split_text(results),
-        network=network_text(f"The features {config.features or default_features(config.data)}", study.features),
+        network=network_text(f"The features called {config.features or default_features(config.data)}", study.features),
         baseline=f"Tossing a coin scores {CHANCE:.0%}.",
         settings=settings,
     )
