@@ -35,6 +35,19 @@ def leave_out(problem: object) -> None:
 
 
 @contextmanager
+def noticing_left_out() -> Iterator[set[str]]:
+    """Yield a set that gathers what is left out in here."""
+    problems: set[str] = set()
+    token = LEFT_OUT.set(problems)
+    try:
+        yield problems
+    finally:
+        LEFT_OUT.reset(token)
+        if (outer := LEFT_OUT.get()) is not None:
+            outer |= problems
+
+
+@contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
     """Yield `update(done, status)`. A terminal gets a bar; a log file gets a line now and then."""
     from rich import progress as bars  # Not needed for `--help`.

@@ -73,6 +73,7 @@ def private_home(tmp_path_factory):
             for download in (YUNET, SFACE):
                 shutil.copy(REAL / "models" / download.name, home("models"))
         patch.setenv("FACEJAX_MODEL", "" if REAL else "dlib")  # No package has SFace's weights.
+        jax.config.update("jax_compilation_cache_dir", None)  # Importing `benchmarks` has set it, to the real home.
         facejax.speed_up()
         yield
 

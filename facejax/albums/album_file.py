@@ -4,7 +4,7 @@ import io
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,7 +54,7 @@ class AlbumFace:
 
 
 class AlbumFile:
-    """An open album. Files are known by their resolved paths, and count as unchanged while their size and time are."""
+    """An open album. Files are known by their resolved paths, and count as unchanged while their stamps are."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
@@ -63,7 +63,7 @@ class AlbumFile:
         """The name and the fingerprint of the model that made its embeddings."""
         return self._database.execute("SELECT name, fingerprint FROM model").fetchone() or ("", "")
 
-    def keep_only_valid(self, name: str, fingerprint: str, settings: str) -> None:
+    def keep_only_valid(self, name: str, fingerprint: str, settings: str, stamp_of: Callable[[Path], str]) -> None:
         """Forget files that are gone or have changed, and all of them if they were embedded in another way."""
         if self._database.execute("SELECT fingerprint, settings FROM model").fetchone() != (fingerprint, settings):
             self._database.execute("DELETE FROM files")
@@ -140,15 +140,6 @@ def open_album(folder: Path, create: bool = False) -> Iterator[AlbumFile]:
             raise FacejaxError(f"{path} is not from `facejax cluster`, or from a later one; choose another folder")
         database.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
         yield AlbumFile(database)
-
-
-def stamp_of(path: Path) -> str:
-    """What changes when a file does; nothing, if it is gone."""
-    try:
-        status = path.stat()
-    except OSError:
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def thumbnail(crop: Pixels) -> bytes:

@@ -4,20 +4,21 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from facejax.albums.album_file import PAGE, AlbumFace, AlbumFile, open_album, stamp_of, thumbnail
+from facejax.albums.album_file import PAGE, AlbumFace, AlbumFile, open_album, thumbnail
 from facejax.albums.sheets import write_sheets
 from facejax.detection.detectors import DetectorLike, cache_key
 from facejax.detection.stream import Aligned
 from facejax.errors import FacejaxError, PhotoError
 from facejax.io.folders import list_media
-from facejax.io.video import FRAME_RATE, is_video
+from facejax.io.video import FRAME_RATE, check_frame_rate, is_video
 from facejax.models.scorers import Cosine
-from facejax.progress import leave_out, track
+from facejax.progress import leave_out, noticing_left_out, track
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.embedding_files import checked_embeddings, checked_qualities
 from facejax.recognition.enrolling import Enrolment, place_of
@@ -25,12 +26,11 @@ from facejax.recognition.following import appearances
 from facejax.recognition.gallery import Gallery
 from facejax.recognition.gallery_file import Entry, Place, clean_name
 from facejax.recognition.linkage import link
-from facejax.recognition.photos import embed_photos
+from facejax.recognition.photos import EmbeddedPhoto, embed_photos
 from facejax.recognition.quality import Rule
 from facejax.recognition.store import ModelLike, load_model
 
 PathLike = str | os.PathLike[str]
-_Found = list[tuple[AlbumFace, bytes]]  # Each with its thumbnail.
 
 _LINK_RATE = 1e-5  # Groups merge within the distance at which this share of strangers' pairs match.
 _COMMIT_SECONDS = 5
@@ -62,13 +62,19 @@ def cluster(
     """
     embedder = load_model(model, detector=detector)
     _linking_rule(embedder)  # Refuse a model that cannot group before any work is done.
+    check_frame_rate(frame_rate)
     files = list({path.resolve(): path for path in list_media(paths)}.values())
+    if missing := next((path for path in files if not os.path.lexists(path)), None):  # Before any group is undone.
+        raise FacejaxError(f"{missing}: no such file or folder")
     folder = Path(output).expanduser()
     with open_album(folder, create=True) as album:
         # A detector without a key may be another at each call.
-        settings = repr((cache_key(embedder.detector) or time.time(), aligned, frame_rate))
-        album.keep_only_valid(embedder.name, embedder.fingerprint, settings)
-        _add_files(album, [path for path in files if not album.has(path)], embedder, aligned, frame_rate)
+        settings = repr((cache_key(embedder.detector) or time.time(), aligned))
+        album.keep_only_valid(embedder.name, embedder.fingerprint, settings, partial(_stamp, frame_rate=frame_rate))
+        new = {path: _stamp(path, frame_rate) for path in files if not album.has(path)}
+        videos = {path: stamp for path, stamp in new.items() if is_video(path)}
+        _add_photographs(album, {path: stamp for path, stamp in new.items() if path not in videos}, embedder, aligned)
+        _add_videos(album, videos, embedder, frame_rate)
         faces = [replace(face, path=path) for path in files for face in album.faces_of(path)]
         embeddings = np.reshape([face.embedding for face in faces], (-1, embedder.size))
         groups = cluster_embeddings(embeddings, embedder, qualities=[face.quality for face in faces])
@@ -95,13 +101,16 @@ def cluster_embeddings(
     return link(rows, judged, rule) + 1
 
 
-def name_groups(folder: PathLike, gallery: Gallery | PathLike, names: Mapping[int, str]) -> Enrolment:
+def name_groups(
+    folder: PathLike, gallery: Gallery | PathLike, names: Mapping[int, str], *, without: Iterable[PathLike] = ()
+) -> Enrolment:
     """Enrol every face of these groups.
 
     Args:
         folder: The `output` of `cluster`.
         gallery: Where they go. A new one takes the model that grouped them.
         names: A name for each of some groups, by their numbers on the page. Several may have the same.
+        without: Files whose faces are left out.
     """
     with open_album(Path(folder).expanduser()) as album:
         model_name, fingerprint = album.model()
@@ -115,10 +124,14 @@ def name_groups(folder: PathLike, gallery: Gallery | PathLike, names: Mapping[in
             f"{folder} was grouped with {model_name or 'an unsaved model'}, and the gallery's model is "
             f"{gallery.model.name or 'another'}; cluster again with that one"
         )
+    left_out = {Path(path).expanduser().resolve() for path in without}
+    if stray := left_out - {face.path for faces in groups.values() for face in faces}:
+        raise FacejaxError(f"{min(stray)} is in none of these groups")
     entries = [
         (str(face.path), Entry(clean_name(name), face.digest, face.path, face.embedding, face.quality, face.place))
         for group, name in names.items()
         for face in groups[group]
+        if face.path not in left_out
     ]
     report = Enrolment()
     gallery.add_entries(entries, report)
@@ -134,43 +147,47 @@ def _linking_rule(model: Embedder) -> Rule:
     return model.thresholds.rule(min(model.threshold, model.thresholds.distance_at(_LINK_RATE)))
 
 
-def _add_files(album: AlbumFile, paths: list[Path], model: Embedder, aligned: Aligned, frame_rate: float) -> None:
+def _stamp(path: Path, frame_rate: float) -> str:
+    """What changes when a file's faces may; nothing, if it is gone."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns}" + (f" {frame_rate:g}" if is_video(path) else "")
+
+
+def _add_photographs(album: AlbumFile, stamps: dict[Path, str], model: Embedder, aligned: Aligned) -> None:
     """What is done is committed every few seconds, so that an interrupted run loses little."""
-    stamps = {path: stamp_of(path) for path in paths}
     committed = time.monotonic()
-    for path, found in _faces_by_file(paths, model, aligned, frame_rate):
-        if isinstance(found, PhotoError):
-            leave_out(found)
+    photos = track(embed_photos(stamps, model, aligned=aligned, everyone=True), "Photographs", len(stamps))
+    for path, photo in zip(stamps, photos, strict=True):
+        if isinstance(photo, PhotoError):
+            leave_out(photo)
             continue
-        album.add(path, stamps[path], found)
+        album.add(path, stamps[path], list(_faces_in_photograph(path, photo)))
         if time.monotonic() - committed > _COMMIT_SECONDS:
             album.commit()
             committed = time.monotonic()
     album.commit()
 
 
-def _faces_by_file(
-    paths: list[Path], model: Embedder, aligned: Aligned, frame_rate: float
-) -> Iterator[tuple[Path, _Found | PhotoError]]:
-    videos = dict.fromkeys(filter(is_video, paths))
-    stills = [path for path in paths if path not in videos]
-    photos = track(embed_photos(stills, model, aligned=aligned, everyone=True), "Photographs", len(stills))
-    for path, photo in zip(stills, photos, strict=True):
-        if isinstance(photo, PhotoError):
-            yield path, photo
-            continue
-        found = []
-        for face, place in zip(photo.embedded_faces(), (place_of(face, photo) for face in photo.faces), strict=True):
-            box = tuple(face.box.tolist())
-            found.append(
-                (AlbumFace(path, box, face.quality, face.embedding, photo.digest, place), thumbnail(face.crop))
-            )
-        yield path, found
-    for path in videos:
+def _faces_in_photograph(path: Path, photo: EmbeddedPhoto) -> Iterator[tuple[AlbumFace, bytes]]:
+    for detected, face in zip(photo.faces, photo.embedded_faces(), strict=True):
+        box = tuple(face.box.tolist())
+        place = place_of(detected, photo)
+        yield AlbumFace(path, box, face.quality, face.embedding, photo.digest, place), thumbnail(face.crop)
+
+
+def _add_videos(album: AlbumFile, stamps: dict[Path, str], model: Embedder, frame_rate: float) -> None:
+    for path, stamp in stamps.items():
         try:
-            yield path, list(_faces_in_video(path, model, frame_rate))
+            with noticing_left_out() as problems:
+                faces = list(_faces_in_video(path, model, frame_rate))
         except PhotoError as error:
-            yield path, error
+            leave_out(error)
+            continue
+        album.add(path, "damaged" if problems else stamp, faces)  # A damaged one is read, and reported, at each run.
+        album.commit()
 
 
 def _faces_in_video(path: Path, model: Embedder, frame_rate: float) -> Iterator[tuple[AlbumFace, bytes]]:

@@ -152,6 +152,7 @@ def build_parser() -> Parser:
     name.add_argument("folder", type=Path, help="the output of `cluster`")
     name.add_argument("gallery", type=Path, help="the gallery's file")
     name.add_argument("names", nargs="+", type=_group_and_name, metavar="GROUP=NAME", help="as numbered on the page")
+    name.add_argument("--without", action="append", default=[], metavar="PATH", help="leave out this file's faces")
 
     people = command("people", "list who is in a gallery", "team.db", "gallery", "json", "csv")
     people.add_argument("name", nargs="?", help="list this person's photographs instead")

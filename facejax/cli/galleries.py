@@ -33,7 +33,9 @@ def name(arguments: Namespace) -> int:
     names = dict(arguments.names)
     if len(names) < len(arguments.names):
         raise FacejaxError("a group is named twice")
-    return _show_enrolment(arguments, facejax.name_groups(arguments.folder, arguments.gallery, names))
+    return _show_enrolment(
+        arguments, facejax.name_groups(arguments.folder, arguments.gallery, names, without=arguments.without)
+    )
 
 
 def _show_enrolment(arguments: Namespace, report: Enrolment) -> int:

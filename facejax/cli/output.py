@@ -16,7 +16,7 @@ from facejax.cli.guard import complain
 from facejax.errors import PhotoError
 from facejax.io.images import ImageLike, describe
 from facejax.io.outputs import free_name, write_image
-from facejax.io.video import FRAME_RATE, is_video
+from facejax.io.video import FRAME_RATE, check_frame_rate, is_video
 from facejax.progress import note, printable, track
 
 BOX = ("x1", "y1", "x2", "y2")
@@ -60,6 +60,7 @@ def each[P, T](paths: Sequence[P], results: Iterable[T | PhotoError], use: Calla
 
 def each_video(arguments: Namespace, paths: Sequence[Path], use: Callable[[Path], None]) -> int:
     """Use each video among the paths, and report each bad one. The status is 2 if any was bad."""
+    check_frame_rate(frame_rate(arguments))
     status = 0
     for path in filter(is_video, paths):
         if arguments.draw:

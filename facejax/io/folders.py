@@ -61,7 +61,8 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
 def list_media(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[Path]:
     """These files, and the photographs in these folders with, if they can be read, the videos."""
     files = []
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        path = Path(given).expanduser()
         inside = list_images(path, can_read_video()) if os.path.isdir(path) else [path]  # noqa: PTH112
         if not inside:
             raise FacejaxError(f"{path}: no photographs in this folder")

@@ -1,11 +1,13 @@
 """Frames of videos and animated GIFs, through PyAV."""
 
 import math
+import os
 import re
+import struct
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -43,7 +45,7 @@ def is_video(path: object) -> bool:
     try:
         with Image.open(Path(path), formats=["GIF"]) as image:
             return getattr(image, "is_animated", False)
-    except OSError, ValueError, IndexError, Image.DecompressionBombError:
+    except OSError, ValueError, IndexError, EOFError, struct.error, Image.DecompressionBombError:
         return False  # The image reader will say what is wrong.
 
 
@@ -57,61 +59,89 @@ def clock(seconds: float) -> str:
     return f"{minutes}:{tenths / 10:04.1f}"
 
 
-def read_frames(path: Path, frame_rate: float = FRAME_RATE) -> Iterator[Frame]:
-    """At most `frame_rate` frames for each second. A video that is cut short gives those that it has, and is reported.
+def check_frame_rate(frame_rate: float) -> None:
+    """Refuse one that is no rate."""
+    if not 0 < frame_rate < math.inf:
+        raise FacejaxError(f"the frame rate is a number above 0, such as 2, not {frame_rate}")
+
+
+def read_frames(video: str | os.PathLike[str], frame_rate: float = FRAME_RATE) -> Iterator[Frame]:
+    """At most `frame_rate` frames for each second. A damaged video gives those that it has, and is reported.
 
     Raises:
         PhotoError: It has no frame that can be read.
     """
-    if not 0 < frame_rate < math.inf:
-        raise FacejaxError(f"the frame rate is a number above 0, such as 2, not {frame_rate}")
+    check_frame_rate(frame_rate)
+    path = Path(video).expanduser()
     if not can_read_video():
         raise PhotoError(f"{path}: to read videos, install facejax with its video extra: pip install '.[video]'")
     import av
 
-    reached = None
-    problem = None
+    reached = 0.0
+    due = 0.0
+    problems: list[str] = []
     try:
         with path.open("rb") as file, av.open(file, options={"format_whitelist": _CONTAINERS}) as container:
             stream = container.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise ValueError("it has no pictures of a known kind")
             length = _seconds(stream)
-            due = 0.0
             with progress(path.name, round(length)) as show:
-                for time, reached, frame in _timed(container, stream):
+                for time, reached, frame in _timed(_decoded(container, stream, problems), stream):
                     if time >= due - 1e-6:
-                        due = (math.floor(time * frame_rate + 1e-6) + 1) / frame_rate
                         yield Frame(round(time, 3), _upright(frame, stream))
+                        due = (math.floor(time * frame_rate + 1e-6) + 1) / frame_rate
                         show(int(reached), "seconds")
-        if reached is None or reached < length - min(_MISSING_SECONDS, length / 4):
-            problem = f"it is cut short of its {length:.1f} s"
+            if reached < length - min(_MISSING_SECONDS, length / 4) or _lacks_trailer(container, file):
+                problems.append(f"it is cut short after {reached:.1f} s")
     except (av.FFmpegError, OSError, ValueError) as error:
-        problem = f"it is cut short, damaged or not a video ({getattr(error, 'strerror', None) or error})"
-    if reached is None:
-        raise PhotoError(f"{path}: {problem if path.exists() else 'no such file'}")
-    if problem:
-        leave_out(f"{path} after {reached:.1f} s: {problem}")
+        problems.append(f"it is cut short, damaged or not a video ({getattr(error, 'strerror', None) or error})")
+    if not due:
+        raise PhotoError(f"{path}: {[*problems, 'it has no frames'][0] if path.exists() else 'no such file'}")
+    if problems:
+        leave_out(f"a part of {path}: {problems[-1]}")
 
 
 def _seconds(stream: Any) -> float:
     """The length that the file claims, or 0."""
     if stream.duration:
         return float(stream.duration * stream.time_base)
-    if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):  # As Matroska has it.
-        return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
+    if end := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):  # As Matroska has it.
+        return (
+            3600 * int(end[1]) + 60 * int(end[2]) + float(end[3]) - float((stream.start_time or 0) * stream.time_base)
+        )
     return 0.0
 
 
-def _timed(container: Any, stream: Any) -> Iterator[tuple[float, float, Any]]:
-    """Each frame, after the times at which it begins and ends."""
+def _lacks_trailer(container: Any, file: IO[bytes]) -> bool:
+    """A GIF claims no length, but ends in a semicolon."""
+    file.seek(-1, os.SEEK_END)
+    return container.format.name == "gif" and file.read(1) != b";"
+
+
+def _decoded(container: Any, stream: Any, problems: list[str]) -> Iterator[Any]:
+    """Every frame that can be decoded. A damaged one is passed over, and added to `problems`."""
+    import av
+
     stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
-    start = None
-    for frame in container.decode(stream):
+    for packet in container.demux(stream):
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            problems[:] = ["some of its frames are damaged, or it is cut short"]
+
+
+def _timed(frames: Iterator[Any], stream: Any) -> Iterator[tuple[float, float, Any]]:
+    """Each frame, after the times at which it begins and ends. Where recordings were joined, the time runs on."""
+    start = math.inf
+    end = 0.0
+    for frame in frames:
         if frame.best_effort_timestamp is not None:
-            start = frame.best_effort_timestamp if start is None else start
-            time = float((frame.best_effort_timestamp - start) * stream.time_base)
-            yield time, time + float(frame.duration * stream.time_base), frame
+            stamp = float(frame.best_effort_timestamp * stream.time_base)
+            if stamp - start < end - _MISSING_SECONDS:
+                start = stamp - end
+            end = stamp - start + float(frame.duration * stream.time_base)
+            yield stamp - start, end, frame
 
 
 def _upright(frame: Any, stream: Any) -> Pixels:

@@ -94,8 +94,19 @@ def doubts_about(model: Embedder, stored: Faces, added: Sequence[tuple[str, Entr
     for (photo, entry), distances in zip(added, distances_by_probe(model, probes, stored.vectors), strict=True):
         is_own = stored.labels == labels.get(person_key(entry.name))
         to_others = np.where(is_own, np.inf, distances)
-        to_own = np.delete(distances[is_own], distances[is_own].argmin()) if is_own.any() else []  # Less itself.
         if to_others.min() <= too_close:
             yield f"{photo}: enrolled as {entry.name}, but it looks like {stored.names[to_others.argmin()]}"
-        elif len(to_own) and np.min(to_own) > model.threshold:
-            yield f"{photo}: enrolled as {entry.name}, but it looks like none of their other photographs"
+        elif _is_unlike_its_own(distances[is_own], model.threshold):
+            yield f"{photo}: enrolled as {entry.name}, but it does not look like their other photographs"
+
+
+def _is_unlike_its_own(distances: np.ndarray, threshold: float) -> bool:
+    """Given its distances to its name's faces, in the order of enrolment and with itself among them.
+
+    Faces that came with it may share its mistake, so a few earlier ones count for more.
+    """
+    if len(distances) < 2:
+        return False
+    itself = distances.argmin()
+    others = distances[:itself] if itself >= 2 else np.delete(distances, itself)
+    return bool(others.min() > threshold)

@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -62,7 +61,7 @@ def appearances(
     tracks: list[_Track] = []
     scene = 0
     before = None
-    for time, frame in _embedded_frames(Path(video).expanduser(), embedder, frame_rate):
+    for time, frame in _embedded_frames(video, embedder, frame_rate):
         scene += before is not None and np.abs(frame.signature - before).mean() > _CUT
         before = frame.signature.astype(int)
         earliest = time - _LONGEST_GAP - 1 / frame_rate
@@ -80,7 +79,9 @@ def appearances(
     yield from (track.appearance for track in tracks)
 
 
-def _embedded_frames(path: Path, model: Embedder, frame_rate: float) -> Iterator[tuple[float, EmbeddedPhoto]]:
+def _embedded_frames(
+    path: str | os.PathLike[str], model: Embedder, frame_rate: float
+) -> Iterator[tuple[float, EmbeddedPhoto]]:
     times: deque[float] = deque()
 
     def pictures() -> Iterator[Pixels]:

@@ -7,7 +7,7 @@ import time
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from facejax.data.photos import one_spelling, person_key
-from facejax.errors import FacejaxError
+from facejax.detection.photo import digest
+from facejax.errors import FacejaxError, PhotoError
+from facejax.io.images import read_image
 from facejax.progress import note
 
 FORMAT = 2
@@ -39,7 +41,8 @@ _FROM_FORMAT_1 = (
     "DROP TABLE old",
     "PRAGMA user_version = 2",
 )
-_CHOSEN = "(:person IS NULL OR person_key(name) = :person) AND (:path IS NULL OR path = :path)"
+_Choice = dict[str, str | bytes | None]
+_CHOSEN = "(:person IS NULL OR person_key(name) = :person) AND (:path IS NULL OR path = :path OR digest = :digest)"
 
 
 class Place(NamedTuple):
@@ -217,7 +220,7 @@ class GalleryFile:
     def rename(self, old: str, new: str) -> int:
         """Give a person another name, or merge them into whoever has it. Returns how many faces they had."""
         with self._open("write") as database:
-            count = self._count(database, old, None)
+            count = self._count(database, old)
             renamed = "UPDATE faces SET name = ? WHERE person_key(name) IN (?, ?)"
             database.execute(renamed, (clean_name(new), person_key(old), person_key(new)))
             self._commit_and_erase(database)
@@ -227,17 +230,19 @@ class GalleryFile:
         """Erase a person's faces, a photograph's, or those that are both, from the file's bytes. Returns how many."""
         if name is None and photo is None:
             raise FacejaxError("say who or which photograph to forget")
+        choice = _chosen(name, photo)
         with self._open("write") as database:
-            count = self._count(database, name, photo)
-            database.execute(f"DELETE FROM faces WHERE {_CHOSEN}", _chosen(name, photo))
+            if name is not None:
+                self._count(database, name)
+            count = database.execute(f"DELETE FROM faces WHERE {_CHOSEN}", choice).rowcount
+            if not count:
+                raise FacejaxError(f"{self.path} has no face{f' of {name!r}' if name else ''} from {photo}")
             self._commit_and_erase(database)
         return count
 
-    def _count(self, database: sqlite3.Connection, name: str | None, photo: Path | None) -> int:
-        """How many faces are this person's and from this photograph. It is an error if none is."""
-        (count,) = database.execute(f"SELECT count(*) FROM faces WHERE {_CHOSEN}", _chosen(name, photo)).fetchone()
-        if not count and photo:
-            raise FacejaxError(f"{self.path} has no face{f' of {name!r}' if name else ''} from {photo}")
+    def _count(self, database: sqlite3.Connection, name: str) -> int:
+        """How many faces are this person's. It is an error if none is."""
+        (count,) = database.execute(f"SELECT count(*) FROM faces WHERE {_CHOSEN}", _chosen(name)).fetchone()
         if not count:
             raise FacejaxError(f"{self.path} has nobody called {name!r}")
         return count
@@ -251,10 +256,10 @@ class GalleryFile:
         """Every face, or one person's, in the order of enrolment."""
         with self._open() as database:
             if name is not None:
-                self._count(database, name, None)
+                self._count(database, name)
             columns = f"name, digest, path, vector, {'quality, place' if _version(database) > 1 else 'NULL, NULL'}"
             chosen = f"SELECT {columns} FROM faces WHERE {_CHOSEN} ORDER BY id"
-            return [_entry(*row) for row in database.execute(chosen, _chosen(name, None))]
+            return [_entry(*row) for row in database.execute(chosen, _chosen(name))]
 
     def load(self) -> Faces:
         """Every face, with the vectors as rows."""
@@ -284,11 +289,14 @@ def clean_name(name: str) -> str:
     return name
 
 
-def _chosen(name: str | None, photo: Path | None) -> dict[str, str | bytes | None]:
-    return {
-        "person": None if name is None else person_key(name),
-        "path": None if photo is None else os.fsencode(photo.resolve()),
-    }
+def _chosen(name: str | None, photo: Path | None = None) -> _Choice:
+    """The values for `_CHOSEN`. A photograph is known by its pixels too, since it may be stored under a copy's path."""
+    choice: _Choice = {"person": None if name is None else person_key(name), "path": None, "digest": None}
+    if photo is not None:
+        choice["path"] = os.fsencode(photo.resolve())
+        with suppress(PhotoError):
+            choice["digest"] = digest(read_image(photo))
+    return choice
 
 
 def _entry(name: str, digest: bytes, path: bytes | None, vector: bytes, quality: float | None, place: str) -> Entry:

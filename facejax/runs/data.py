@@ -75,7 +75,8 @@ def load_split(
     faces = faces_of(run, source, crop)
     evaluation = None
     if other:
-        evaluation = prepare_source(other, crop, not other.views and aligned_as(config), detector_of(run))
+        aligned = other.aligned or (not other.views and aligned_as(config))
+        evaluation = prepare_source(other, crop, aligned, detector_of(run))
     split = split_people(
         faces,
         test_share=config.test_share,

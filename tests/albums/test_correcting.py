@@ -56,7 +56,7 @@ def test_a_face_under_the_wrong_name_is_pointed_out(gallery, orl, run):
     )
     assert [line.partition("pgm: ")[2] for line in err.splitlines()] == [
         "enrolled as Ada, but it looks like Bo",
-        "enrolled as Ada, but it looks like none of their other photographs",
+        "enrolled as Ada, but it does not look like their other photographs",
     ]
 
 

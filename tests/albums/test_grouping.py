@@ -89,3 +89,13 @@ def test_embeddings_are_grouped_by_any_cosine_model(orl):
     files = [orl / f"s{person}" / f"{number}.pgm" for person in (2, 6, 22) for number in range(1, 5)]
     embeddings = facejax.embed(files, "dlib", aligned="orl")
     assert facejax.cluster_embeddings(embeddings, "dlib").tolist() == np.repeat([1, 2, 3], 4).tolist()
+
+
+def test_mistakes_are_pointed_out_and_can_be_undone(run, photos):
+    shutil.copy(photos / "Colin_Powell11.png", photos / "copy.png")
+    run("cluster", "photos", "-o", "groups")
+    assert "phtos: no such file" in run("cluster", "phtos", "-o", "groups", status=2)[1]
+    _, err = run("name", "groups", "g.db", "1=Colin", "2=Colin", "--without", "photos/Colin_Powell14.png")
+    assert err.count("Check") == 1 and "Serena_Williams11.png: enrolled as Colin, but it does not look like" in err
+    run("forget", "g.db", "--photo", "photos/Colin_Powell11.png")
+    assert facejax.Gallery("g.db").people() == {"Colin": 5}

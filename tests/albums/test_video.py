@@ -1,12 +1,15 @@
+import shutil
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
 
 import facejax
 from benchmarks.video import write_video
+from facejax.albums import grouping
 from facejax.io import video
 
 CLIP = "video/head-pose-face-detection-female-and-male.gif"
@@ -102,3 +105,38 @@ def test_cuts_and_absences_end_an_appearance(run, lfw, tmp_path):
     assert [line.get("time") for line in run("people", "g.db", "Colin", "--json")[0]][::2] == [None, 8]
     (moved,), _ = run("reembed", "g.db", "--model=dlib", "-o", "new.db", "--json", status=2)
     assert moved["moved"] == 1 and len(moved["left_behind"]) == 2
+
+
+def test_reading_goes_on_past_damage_and_joins(tmp_path, rng, capsys):
+    path = write_video(tmp_path / "a.mp4", counting(100), 10)
+    with av.open(path) as container:
+        position = [packet.pos for packet in container.demux()][15]
+    path.write_bytes(path.read_bytes()[:position] + b"\xff" * 4 + path.read_bytes()[position + 4 :])
+    assert len(list(facejax.read_frames(str(path)))) >= 19 and "damaged" in capsys.readouterr().err
+    joined = write_video(tmp_path / "a.ts", counting(100), 10)
+    joined.write_bytes(2 * joined.read_bytes())
+    assert [frame.time for frame in facejax.read_frames(joined, 1)] == list(range(20))
+
+
+def test_a_gif_cut_anywhere_is_reported(tmp_path, capsys):
+    first, *others = map(Image.fromarray, counting(3))
+    first.save(tmp_path / "a.gif", append_images=others, duration=500)
+    whole = (tmp_path / "a.gif").read_bytes()
+    read = 0
+    for length in range(len(whole)):
+        (tmp_path / "a.gif").write_bytes(whole[:length])
+        if video.is_video(tmp_path / "a.gif") and whole[length - 1] != ord(";"):
+            read += len(list(facejax.read_frames(tmp_path / "a.gif")))
+            assert "cut short" in capsys.readouterr().err
+    assert read
+
+
+def test_only_videos_are_read_again_at_another_rate_and_a_cut_one_always(run, lfw, rng, monkeypatch):
+    Path("album").mkdir()
+    shutil.copy(lfw("Colin_Powell", 11), "album")
+    path = write_video(Path("album/a.mkv"), rng.integers(256, size=(40, 48, 64, 3), dtype=np.uint8), 10)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert "cut short" in run("cluster", "album", "-o", "groups", status=2)[1]
+    monkeypatch.setattr(grouping, "_faces_in_photograph", None)
+    for rate in (2, 1):
+        assert "cut short" in run("cluster", "album", "-o", "groups", "--frame-rate", rate, status=2)[1]

@@ -21,7 +21,7 @@ def results(folder):
     return json.loads((folder / "results.json").read_text())
 
 
-@pytest.mark.parametrize(("name", "charts"), [("deepid", 7), ("triplet", 6), ("eigenfaces", 1)])
+@pytest.mark.parametrize(("name", "charts"), [("deepid", 8), ("triplet", 7), ("eigenfaces", 1)])
 def test_a_run_leaves_results_config_model_and_report(finished_run, name, charts):
     folder = finished_run(name)
     assert 0.8 < results(folder)["accuracy"] < 1

@@ -16,10 +16,11 @@ from PIL import Image
 from facejax import FacejaxError, read_image
 from facejax.data import celeba
 from facejax.data import lfw as lfw_module
+from facejax.data.demo import demo_source
 from facejax.data.faceset import prepare
 from facejax.data.people import People
 from facejax.data.sources import open_source
-from facejax.data.splits import split_people
+from facejax.data.splits import pair_list, split_people
 from facejax.detection.align import head_crop
 from facejax.io.downloads import Download, sha256
 
@@ -88,7 +89,7 @@ def test_lfw_keeps_names_and_bytes_without_tensorflow(little_lfw, origin, monkey
     assert all(
         photo.content() == (little_lfw / "lfw-deepfunneled" / photo.name).read_bytes() for photo in source.photos
     )
-    assert [find()[0].read_text() for find in source.views.values()][:2] == ["pairsDevTest.txt", "pairs.txt"]
+    assert [source.views[view]()[0].read_text() for view in ("view1", "view2")] == ["pairsDevTest.txt", "pairs.txt"]
     assert "tensorflow" not in sys.modules
 
 
@@ -196,7 +197,8 @@ def test_splits_share_no_person(demo_faces, seed, test, validation):
 def test_people_in_the_pairs_or_the_other_set_are_not_trained_on(demo_faces, tmp_path):
     (tmp_path / "pairs.txt").write_text("s1 1 2\ns2 1 2\ns1 1 s3 1\ns2 1 s3 2\n")
     shares = {"test_share": 0.25, "validation_share": 0.2, "seed": 0}
-    for options in ({"pairs_file": tmp_path / "pairs.txt"}, {"evaluation": demo_faces[:30]}):
+    listed, _ = pair_list(demo_source(), str(tmp_path / "pairs.txt"))
+    for options in ({"listed": listed}, {"evaluation": demo_faces[:30]}):
         train, validation, test = people_of(split_people(demo_faces, reserved={"s4"}, **shares, **options))
         assert test == {"s1", "s2", "s3"}
         assert train | validation == {f"s{number}" for number in range(5, 41)}

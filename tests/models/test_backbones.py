@@ -8,7 +8,9 @@ from facejax.training.log import read_history
 
 
 def weights_of(network):
-    variables = jax.eval_shape(lambda: init_network(network, jax.random.key(0), np.zeros((1, 112, 112, 3)))[1])
+    variables = jax.eval_shape(
+        lambda: init_network(network, jax.random.key(0), np.zeros((1, 112, 112, 3), np.float32))[1]
+    )
     return sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))
 
 

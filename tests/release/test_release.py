@@ -62,7 +62,7 @@ def test_a_preference_model_is_stored_with_the_same_fields(recorded, name):
     assert stored_fields("again") == stored_fields(f"rankers/{name}/model")
 
 
-def test_a_gallery_gains_only_the_quality_and_only_when_a_face_is_added(recorded, monkeypatch):
+def test_a_gallery_gains_only_two_columns_and_only_when_a_face_is_added(recorded, monkeypatch):
     def contents(path):
         with closing(sqlite3.connect(path)) as database:
             columns = [database.execute(f"PRAGMA table_info({table})").fetchall() for table in ("model", "faces")]
@@ -77,7 +77,7 @@ def test_a_gallery_gains_only_the_quality_and_only_when_a_face_is_added(recorded
     before = gallery.people(), gallery.identify("people/p1/3.pgm", aligned=True)
     assert Path("dlib.db").read_bytes() == stored
     (columns, (version,), *rest), vector = contents("dlib.db")
-    columns[1].append((5, "quality", "REAL", 0, None, 0))
+    columns[1] += [(5, "quality", "REAL", 0, None, 0), (6, "place", "TEXT", 1, "''", 0)]
     for path in ("dlib.db", "again.db"):
         facejax.Gallery(path, "dlib").enroll("people/p2/0.pgm", "p2", aligned=True)
         fields, new_vector = contents(path)
