@@ -16,7 +16,7 @@ from facejax.data.photos import Source, person_key
 from facejax.errors import FacejaxError
 
 PairReader = Callable[[list[str], list[str]], Pairs]  # It takes the photographs' names and their people.
-_HELD_OUT_OF_EACH = 10
+_HELD_OUT_OF_ARCHIVE = 5000  # Photographs, for up to 1,000 people.
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,11 @@ def split_people(
         return faces[faces.found] if keep_copies else faces[faces.found].without_copies(tested)
 
     def set_apart(faces: FaceSet) -> FaceSet:
-        """Of a large archive's people only a few photographs each, which can then be searched for copies."""
+        """Of a large archive's people only some photographs each, which can then be searched for copies."""
         if faces.signatures is not None:
             return faces
-        return usable(faces[People(faces.people).ranks() < _HELD_OUT_OF_EACH].signed())
+        of_each = max(2, _HELD_OUT_OF_ARCHIVE // faces.count_people())
+        return usable(faces[People(faces.people).ranks() < of_each].signed())
 
     if listed:
         test = faces if evaluation is None else evaluation

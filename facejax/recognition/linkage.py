@@ -6,13 +6,15 @@ nearest merge, as they would in the end. Smaller ones whose nearest is one of th
 reach of both together; that keeps the rounds few. A group with nobody near can never merge, and leaves the search.
 """
 
+from itertools import combinations_with_replacement
+
 import numpy as np
 from jaxtyping import Float, Int
 
 from facejax.recognition.quality import LEAST_QUALITY, Rule
 
 _DRIFT = 0.4  # A similarity to a group of n may still change by about this over √n, as the group grows.
-_TILE = 1 << 24  # Similarities in memory at a time.
+_TILE = 1024  # The rows and columns of the similarities that are in memory at a time.
 
 
 def link(embeddings: Float[np.ndarray, "n d"], qualities: Float[np.ndarray, " n"], rule: Rule) -> Int[np.ndarray, " n"]:
@@ -51,15 +53,23 @@ def _signed(means: np.ndarray) -> np.ndarray:
 
 def _nearest_others(means: Float[np.ndarray, "n d"]) -> tuple[Int[np.ndarray, " n"], Float[np.ndarray, " n"]]:
     """Each row's most similar other row, and that similarity."""
-    nearest = np.empty(len(means), int)
-    similarities = np.empty(len(means), np.float32)
-    height = max(64, _TILE // len(means))
-    for start in range(0, len(means), height):
-        tile = _signed(means[start : start + height]) @ means.T
-        rows = np.arange(len(tile))
-        tile[rows, start + rows] = -np.inf
-        nearest[start + rows] = tile.argmax(1)
-        similarities[start + rows] = tile[rows, nearest[start + rows]]
+    nearest = np.zeros(len(means), int)
+    similarities = np.full(len(means), -np.inf, np.float32)
+
+    def update(tile: np.ndarray, first_row: int, first_column: int) -> None:
+        best = tile.max(1)
+        improved = np.flatnonzero(best > similarities[first_row : first_row + len(tile)])
+        similarities[first_row + improved] = best[improved]
+        nearest[first_row + improved] = first_column + tile[improved].argmax(1)
+
+    signed = _signed(means)
+    for i, j in combinations_with_replacement(range(0, len(means), _TILE), 2):
+        tile = signed[i : i + _TILE] @ means[j : j + _TILE].T
+        if i == j:
+            np.fill_diagonal(tile, -np.inf)
+        else:
+            update(tile.T, j, i)  # Similarity is symmetric, so each tile serves its columns too.
+        update(tile, i, j)
     closest = similarities.argmax()
     nearest[nearest[closest]] = closest  # Only rounding could say otherwise, and then nothing might merge.
     return nearest, similarities

@@ -28,7 +28,7 @@ def crowd(rng, count, people):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_it_is_scipys_average_linkage(seed, monkeypatch):
-    monkeypatch.setattr(module, "_TILE", 1)
+    monkeypatch.setattr(module, "_TILE", 200)
     rows = crowd(np.random.default_rng(seed), 1500, 300)
     expected = fcluster(linkage(rows, "average", "cosine"), 0.5, "distance")
     assert adjusted_rand_score(expected, apart(link(rows, np.ones(1500), Rule(0.5)))) > 0.97

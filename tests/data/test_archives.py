@@ -15,7 +15,7 @@ from PIL import Image
 
 import facejax
 from benchmarks.archives import MAGIC, demo_crops, record, write_recordio
-from facejax.data import faceset, recordio
+from facejax.data import faceset, recordio, splits
 from facejax.data.sources import open_source
 from facejax.data.splits import split_people
 from facejax.detection.templates import precut_crop
@@ -144,15 +144,16 @@ def test_whole_photographs_in_a_zip_are_read_only_once(lfw, tmp_path, monkeypatc
 
 def test_of_a_large_set_only_the_people_held_out_are_read(crops, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(faceset, "_SIGNED_AT_START", 100)
+    monkeypatch.setattr(splits, "_HELD_OUT_OF_ARCHIVE", 60)
     records = [record(key // 10, crop) for key, crop in enumerate(crops)]
     records = [*(record(person, b"not an image") for person in range(40)), *records[::10], *records]
     faces = facejax.face_set(write_recordio(tmp_path / "a.rec", enumerate(records)))
     assert len(faces) == 480 and not capsys.readouterr().err
     split = split_people(faces, test_share=0.25, validation_share=0.2, seed=0)
-    assert split.summary() == {  # Of each one's first ten, one is unreadable and one a copy.
+    assert split.summary() == {  # Of each one's share of 60, one is unreadable and one a copy.
         "train": {"people": 24, "photographs": 24 * 12},
         "validation": {"people": 6, "photographs": 6 * 8},
-        "test": {"people": 10, "photographs": 10 * 8},
+        "test": {"people": 10, "photographs": 10 * 4},
     }
     assert capsys.readouterr().err.count("Left out") == 16
     assert not split.train.pixels(np.zeros(40, int)).any() and capsys.readouterr().err.count("Left out") == 1
