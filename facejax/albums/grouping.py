@@ -1,39 +1,34 @@
 """Grouping a collection's faces by person, and naming the groups."""
 
 import os
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from facejax.albums.album_file import PAGE, AlbumFace, AlbumFile, open_album, thumbnail
+from facejax.albums.album_file import PAGE, AlbumFace, open_album
 from facejax.albums.sheets import write_sheets
-from facejax.detection.detectors import DetectorLike, cache_key
+from facejax.albums.updating import update_album
+from facejax.detection.detectors import DetectorLike
 from facejax.detection.stream import Aligned
-from facejax.errors import FacejaxError, PhotoError
+from facejax.errors import FacejaxError
 from facejax.io.folders import list_media
-from facejax.io.video import FRAME_RATE, check_frame_rate, is_video
+from facejax.io.video import FRAME_RATE, check_frame_rate
 from facejax.models.scorers import Cosine
-from facejax.progress import leave_out, noticing_left_out, track
 from facejax.recognition.embedder import Embedder
 from facejax.recognition.embedding_files import checked_embeddings, checked_qualities
-from facejax.recognition.enrolling import Enrolment, place_of
-from facejax.recognition.following import appearances
+from facejax.recognition.enrolling import Enrolment
 from facejax.recognition.gallery import Gallery
-from facejax.recognition.gallery_file import Entry, Place, clean_name
+from facejax.recognition.gallery_file import Entry, clean_name
 from facejax.recognition.linkage import link
-from facejax.recognition.photos import EmbeddedPhoto, embed_photos
 from facejax.recognition.quality import Rule
 from facejax.recognition.store import ModelLike, load_model
 
 PathLike = str | os.PathLike[str]
 
 _LINK_RATE = 1e-5  # Groups merge within the distance at which this share of strangers' pairs match.
-_COMMIT_SECONDS = 5
 
 
 def cluster(
@@ -68,13 +63,7 @@ def cluster(
         raise FacejaxError(f"{missing}: no such file or folder")
     folder = Path(output).expanduser()
     with open_album(folder, create=True) as album:
-        # A detector without a key may be another at each call.
-        settings = repr((cache_key(embedder.detector) or time.time(), aligned))
-        album.keep_only_valid(embedder.name, embedder.fingerprint, settings, partial(_stamp, frame_rate=frame_rate))
-        new = {path: _stamp(path, frame_rate) for path in files if not album.has(path)}
-        videos = {path: stamp for path, stamp in new.items() if is_video(path)}
-        _add_photographs(album, {path: stamp for path, stamp in new.items() if path not in videos}, embedder, aligned)
-        _add_videos(album, videos, embedder, frame_rate)
+        update_album(album, files, embedder, aligned, frame_rate)
         faces = [replace(face, path=path) for path in files for face in album.faces_of(path)]
         embeddings = np.reshape([face.embedding for face in faces], (-1, embedder.size))
         groups = cluster_embeddings(embeddings, embedder, qualities=[face.quality for face in faces])
@@ -145,58 +134,3 @@ def _linking_rule(model: Embedder) -> Rule:
             f"{type(model.scorer).__name__} scorer; train it with --config.scorer=cosine"
         )
     return model.thresholds.rule(min(model.threshold, model.thresholds.distance_at(_LINK_RATE)))
-
-
-def _stamp(path: Path, frame_rate: float) -> str:
-    """What changes when a file's faces may; nothing, if it is gone."""
-    try:
-        status = path.stat()
-    except OSError:
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns}" + (f" {frame_rate:g}" if is_video(path) else "")
-
-
-def _add_photographs(album: AlbumFile, stamps: dict[Path, str], model: Embedder, aligned: Aligned) -> None:
-    """What is done is committed every few seconds, so that an interrupted run loses little."""
-    committed = time.monotonic()
-    photos = track(embed_photos(stamps, model, aligned=aligned, everyone=True), "Photographs", len(stamps))
-    for path, photo in zip(stamps, photos, strict=True):
-        if isinstance(photo, PhotoError):
-            leave_out(photo)
-            continue
-        album.add(path, stamps[path], list(_faces_in_photograph(path, photo)))
-        if time.monotonic() - committed > _COMMIT_SECONDS:
-            album.commit()
-            committed = time.monotonic()
-    album.commit()
-
-
-def _faces_in_photograph(path: Path, photo: EmbeddedPhoto) -> Iterator[tuple[AlbumFace, bytes]]:
-    for detected, face in zip(photo.faces, photo.embedded_faces(), strict=True):
-        box = tuple(face.box.tolist())
-        place = place_of(detected, photo)
-        yield AlbumFace(path, box, face.quality, face.embedding, photo.digest, place), thumbnail(face.crop)
-
-
-def _add_videos(album: AlbumFile, stamps: dict[Path, str], model: Embedder, frame_rate: float) -> None:
-    for path, stamp in stamps.items():
-        try:
-            with noticing_left_out() as problems:
-                faces = list(_faces_in_video(path, model, frame_rate))
-        except PhotoError as error:
-            leave_out(error)
-            continue
-        album.add(path, "damaged" if problems else stamp, faces)  # A damaged one is read, and reported, at each run.
-        album.commit()
-
-
-def _faces_in_video(path: Path, model: Embedder, frame_rate: float) -> Iterator[tuple[AlbumFace, bytes]]:
-    for seen in appearances(path, model, frame_rate=frame_rate):
-        face = seen.face
-        x, y = map(round, face.centre.tolist())
-        place = Place(x, y, seen.face_time)
-        box = tuple(face.box.tolist())
-        yield (
-            AlbumFace(path, box, face.quality, face.embedding, seen.digest, place, seen.time, seen.end),
-            thumbnail(face.crop),
-        )

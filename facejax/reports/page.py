@@ -22,8 +22,7 @@ h1, h2 { line-height: 1.25 } h2 { margin: 2.2rem 0 .5rem; font-size: 1.25rem }
 p { max-width: 48rem } .lead { font-size: 1.15rem }
 dl { display: grid; grid-template-columns: fit-content(14rem) minmax(0, 1fr); gap: .3rem 1.2rem }
 dt { font-weight: 600 } dd { margin: 0 }
-code { display: block; background: #f2f2f0; padding: .5rem .7rem; white-space: pre-wrap; user-select: all;
-  word-break: break-all }
+code { display: block; background: #f2f2f0; padding: .5rem .7rem; white-space: pre-wrap; user-select: all }
 .table { overflow-x: auto } table { border-collapse: collapse }
 td, th { padding: .25rem 1rem .25rem 0; text-align: left; vertical-align: top; border-bottom: 1px solid #ddd }
 .chart { width: min(100%, 21rem); vertical-align: top } .chart.large { width: min(100%, 30rem) }

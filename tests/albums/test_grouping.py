@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import facejax
-from facejax.albums import grouping
+from facejax.albums import updating
 
 FAMILY = {"Colin_Powell": 4, "Serena_Williams": 3, "Hugo_Chavez": 1}
 
@@ -51,8 +51,8 @@ def test_a_folder_is_grouped_named_and_left_as_it_was(run, photos, tmp_path):
 def test_a_second_run_embeds_only_what_is_new(photos, lfw, tmp_path, monkeypatch):
     facejax.cluster(photos, tmp_path / "groups")
     embedded = []
-    real = grouping.embed_photos
-    monkeypatch.setattr(grouping, "embed_photos", lambda paths, *a, **k: embedded.extend(paths) or real(paths, *a, **k))
+    real = updating.embed_photos
+    monkeypatch.setattr(updating, "embed_photos", lambda paths, *a, **k: embedded.extend(paths) or real(paths, *a, **k))
     shutil.copy(photos / "Hugo_Chavez11.png", photos / "Colin_Powell11.png")
     shutil.copy(photos / "Hugo_Chavez11.png", photos / "new.png")
     gone = facejax.embed(photos / "Serena_Williams11.png").tobytes()

@@ -9,7 +9,7 @@ from PIL import Image
 
 import facejax
 from benchmarks.video import write_video
-from facejax.albums import grouping
+from facejax.albums import updating
 from facejax.io import video
 
 CLIP = "video/head-pose-face-detection-female-and-male.gif"
@@ -137,6 +137,6 @@ def test_only_videos_are_read_again_at_another_rate_and_a_cut_one_always(run, lf
     path = write_video(Path("album/a.mkv"), rng.integers(256, size=(40, 48, 64, 3), dtype=np.uint8), 10)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert "cut short" in run("cluster", "album", "-o", "groups", status=2)[1]
-    monkeypatch.setattr(grouping, "_faces_in_photograph", None)
+    monkeypatch.setattr(updating, "_faces_in_photograph", None)
     for rate in (2, 1):
         assert "cut short" in run("cluster", "album", "-o", "groups", "--frame-rate", rate, status=2)[1]
