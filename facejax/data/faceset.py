@@ -26,9 +26,7 @@ from facejax.io.images import Pixels
 from facejax.progress import leave_out, track
 
 _READ_TOGETHER = 512
-_SIGNED_AT_START = (
-    20_000  # Up to this many of an archive's crops are read at each start, to find the copies among them.
-)
+_SIGNED_AT_START = 20_000  # Up to this many of an archive's crops are read at each start, to find copies.
 
 
 @dataclass(frozen=True, eq=False)
