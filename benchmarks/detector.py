@@ -11,8 +11,9 @@ from facejax.data.sources import open_source
 
 
 def main(data, listed):
-    photos = with_detections(open_source(data).photos, Path(listed))
-    ours, centre = {photo.name: photo.face for photo in detected(photos)}, np.array([125, 125])
+    plain = open_source(data).photos
+    photos = with_detections(plain, Path(listed))
+    ours, centre = {photo.name: photo.face for photo in detected(plain)}, np.array([125, 125])
     print(
         f"{sum(face.covers(centre) for face in ours.values())} of {len(photos)} chosen faces cover the image's centre"
     )

@@ -68,6 +68,7 @@ def test_thirty_coin_flips_give_counts_and_no_figure(orl, tmp_path, rng):
     results = train(tmp_path, **QUICK)
     assert (results["accuracy"], results["above_chance"], results["choices"]) == (None, False, 30)
     report = (tmp_path / "run" / "report.html").read_text()
+    assert "with the pairs in" not in report
     assert "No accuracy can be given" in report and f"{results['test_pairs']} random pairs of" in report
 
 
