@@ -23,7 +23,7 @@ from facejax.training.processes import is_first_process
 
 PRESETS: dict[str, dict[str, object]] = {
     "default": {},
-    "celeba": {  # For a CPU, on which a compact network sees ten times as many faces as MobileFaceNet would.
+    "celeba": {  # For a CPU, on which a compact network sees more faces than MobileFaceNet would.
         **CELEBA,
         "validation_share": 0.03,
         "crop": (63, 55),

@@ -79,9 +79,10 @@ class AlbumFile:
 
     def add(self, path: Path, stamp: str, faces: Sequence[tuple[AlbumFace, bytes]]) -> None:
         """Store all of one file's faces, each with its thumbnail. `stamp` is from before it was read."""
+        key = _key(path)
         rows = [
             (
-                _key(path),
+                key,
                 json.dumps([face.box, face.quality, face.place, face.time, face.end]),
                 face.digest,
                 face.embedding.astype("<f4").tobytes(),
@@ -89,7 +90,7 @@ class AlbumFile:
             )
             for face, picture in faces
         ]
-        self._database.execute("INSERT INTO files VALUES (?, ?)", (_key(path), stamp))
+        self._database.execute("INSERT INTO files VALUES (?, ?)", (key, stamp))
         self._database.executemany(
             "INSERT INTO faces (path, facts, digest, vector, thumbnail) VALUES (?,?,?,?,?)", rows
         )

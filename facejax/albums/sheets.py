@@ -13,7 +13,7 @@ from facejax.io.video import clock
 from facejax.reports.page import Page
 
 _SHOWN_OF_EACH = 30
-_MOST_SHOWN = 10_000  # Pictures on the page, which then has about 50 MB.
+_MOST_SHOWN = 10_000  # Pictures on the page.
 _SHOWN_ALONE = 200
 _WIDTH = 76
 

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from facejax.errors import FacejaxError
 from facejax.interrupts import sigterm_as_interrupt
-from facejax.progress import LEFT_OUT, note, printable
+from facejax.progress import note, noticing_left_out, printable
 
 # XLA and OpenCV have no class of error for it.
 _OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|out of memory|insufficient memory|bad_alloc", re.IGNORECASE)
@@ -45,9 +45,7 @@ def complain(problem: object) -> None:
 def guarded(work: Callable[[], int]) -> int:
     """The exit status of `work`. A failure that the user can act on becomes one line and status 2."""
     try:
-        left_out: set[str] = set()
-        LEFT_OUT.set(left_out)
-        with sigterm_as_interrupt():
+        with noticing_left_out() as left_out, sigterm_as_interrupt():
             status = work()
         sys.stdout.flush()
         if not left_out:

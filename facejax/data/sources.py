@@ -61,6 +61,11 @@ def open_source(data: str | os.PathLike[str], *, pairs_given: bool = False) -> S
     return lfw_source(path) if path.is_file() or image_folder(path) else _folder_source(path, pairs_given)
 
 
+def open_test_set(data: str | os.PathLike[str], pairs: str | None) -> Source:
+    """A set to verify pairs on: those of the list `pairs`, or else its own or drawn ones."""
+    return open_source(data, pairs_given=bool(pairs) or has_own_pairs(data))
+
+
 def has_own_pairs(data: str | os.PathLike[str]) -> bool:
     """Whether this is one of InsightFace's `.bin` files."""
     return _is_file(Path(data).expanduser(), ".bin")

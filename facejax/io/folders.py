@@ -63,11 +63,15 @@ def list_media(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]])
     files = []
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
         path = Path(given).expanduser()
-        inside = list_images(path, can_read_video()) if os.path.isdir(path) else [path]  # noqa: PTH112
-        if not inside:
-            raise FacejaxError(f"{path}: no photographs in this folder")
-        files += inside
+        files += _inside(path, can_read_video()) if os.path.isdir(path) else [path]  # noqa: PTH112
     return files
+
+
+def _inside(folder: Path, videos: bool = False) -> list[Path]:
+    """`list_images`, for a folder that must have some."""
+    if files := list_images(folder, videos):
+        return files
+    raise FacejaxError(f"{folder}: no photographs in this folder")
 
 
 def each_image(images: Images) -> Iterator[ImageLike]:
@@ -76,10 +80,7 @@ def each_image(images: Images) -> Iterator[ImageLike]:
     for item in items:
         path = path_of(item)
         if path and os.path.isdir(path):  # noqa: PTH112
-            inside = list_images(path)
-            if not inside:
-                raise FacejaxError(f"{path}: no photographs in this folder")
-            yield from inside
+            yield from _inside(path)
         elif is_array(item) and not is_one_image(item):
             yield from each_image(item)
         else:

@@ -6,7 +6,7 @@ import re
 import struct
 from collections.abc import Iterator
 from importlib.util import find_spec
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -36,14 +36,12 @@ def can_read_video() -> bool:
     return find_spec("av") is not None
 
 
-def is_video(path: object) -> bool:
+def is_video(path: Path) -> bool:
     """Whether this is the path of a video or, if videos can be read, of an animated GIF."""
-    if not isinstance(path, PurePath):
-        return False
     if not re.fullmatch(r"\.gif", path.suffix, re.IGNORECASE) or not can_read_video():
         return unread_kind(path) == "video"
     try:
-        with Image.open(Path(path), formats=["GIF"]) as image:
+        with Image.open(path, formats=["GIF"]) as image:
             return getattr(image, "is_animated", False)
     except OSError, ValueError, IndexError, EOFError, struct.error, Image.DecompressionBombError:
         return False  # The image reader will say what is wrong.

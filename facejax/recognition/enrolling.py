@@ -84,7 +84,7 @@ def place_of(face: Face, photo: EmbeddedPhoto) -> Place | None:
 
 def doubts_about(model: Embedder, stored: Faces, added: Sequence[tuple[str, Entry]]) -> Iterator[str]:
     """A line for each new face, given with its photograph's name, that is like another person's or unlike its own."""
-    if not added or not model.calibration:
+    if not model.calibration:
         return
     labels = {
         person_key(stored.names[row]): stored.labels[row] for row in np.unique(stored.labels, return_index=True)[1]

@@ -33,17 +33,21 @@ class Rule:
 
     def matches(self, distance: Numbers, first: Numbers, second: Numbers) -> np.ndarray:
         """Whether faces at this distance, of the qualities `first` and `second`, are one person."""
-        shared_damage = (1 - np.asarray(first)) * (1 - np.asarray(second))
+        shared_damage = _shared_damage(first, second)
         lost = 1 - (1 - shared_damage) ** self.fragility
         return np.less_equal(distance, self.threshold - lost * abs(self.threshold - self.floor)) & (shared_damage < 1)
 
     def as_if_good(self, distance: Numbers, first: Numbers, second: Numbers) -> np.ndarray:
         """The distance at which two good faces would be as sure a match as these are at theirs."""
-        shared_damage = (1 - np.asarray(first)) * (1 - np.asarray(second))
-        return self.floor + np.subtract(distance, self.floor) / np.maximum((1 - shared_damage) ** self.fragility, 1e-9)
+        kept = (1 - _shared_damage(first, second)) ** self.fragility
+        return self.floor + np.subtract(distance, self.floor) / np.maximum(kept, 1e-9)
 
     def undecided(self, distance: Numbers, first: Numbers, second: Numbers) -> np.ndarray:
         """Whether they do not match, but are too poor to be called two people."""
         poorer = np.minimum(first, second)
         reach = self.threshold + np.interp(poorer, *_DRIFT) * abs(self.threshold - self.floor)
         return ~self.matches(distance, first, second) & (np.less_equal(distance, reach) | (poorer < LEAST_QUALITY))
+
+
+def _shared_damage(first: Numbers, second: Numbers) -> np.ndarray:
+    return (1 - np.asarray(first)) * (1 - np.asarray(second))

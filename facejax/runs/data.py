@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from facejax.data.deepid_files import with_detections
 from facejax.data.faceset import FaceSet, prepare_source
 from facejax.data.photos import Source
-from facejax.data.sources import has_own_pairs, open_source
+from facejax.data.sources import open_source, open_test_set
 from facejax.data.splits import Split, pair_list, split_people
 from facejax.detection.align import Crop, head_crop
 from facejax.detection.detectors import DetectorLike
@@ -25,9 +25,7 @@ from facejax.runs.other_sets import people_in_other_sets
 def open_sources(config: ConfigDict) -> tuple[Source, Source | None]:
     """The data, and any other data to evaluate on."""
     source = open_source(config.data)
-    if not config.eval_data:
-        return source, None
-    return source, open_source(config.eval_data, pairs_given=bool(config.pairs) or has_own_pairs(config.eval_data))
+    return source, open_test_set(config.eval_data, config.pairs) if config.eval_data else None
 
 
 def aligned_as(config: ConfigDict) -> Aligned:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from facejax.data.sources import has_own_pairs, open_source
+from facejax.data.sources import open_test_set
 from facejax.data.splits import pair_list
 from facejax.evaluation.protocols import evaluate
 from facejax.recognition.embedder import Embedder
@@ -16,7 +16,7 @@ def people_in_other_sets(config: ConfigDict) -> set[str]:
     """Who must not be trained on. Reading the lists also finds a mistake in them before the training, not after."""
     tested = set()
     for data, pairs in map(_data_and_pairs, config.get("also_test", ())):
-        source = open_source(data, pairs_given=bool(pairs) or has_own_pairs(data))
+        source = open_test_set(data, pairs)
         people = [photo.person for photo in source.photos]
         read, reserved = pair_list(source, pairs)
         listed = read([photo.name for photo in source.photos], people).indices if read else slice(None)
