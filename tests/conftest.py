@@ -81,7 +81,7 @@ def private_home(tmp_path_factory):
 @pytest.fixture(scope="session")
 def real():
     if not REAL:
-        pytest.skip("needs FACEJAX_TEST_DATA")
+        pytest.skip("needs real photographs and weights: see FACEJAX_TEST_DATA in docs/contributing.md")
     return REAL / "data"
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import socket
@@ -102,3 +103,9 @@ def test_links_lead_somewhere():
 
 def test_every_public_name_exists():
     assert all(getattr(facejax, name) for name in facejax.__all__)
+
+
+def test_the_reference_is_what_the_docstrings_say():
+    written = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert written == runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["reference"]()
+    assert all(f"### `facejax.{name}" in written for name in facejax.__all__ if name != "losses")

@@ -295,7 +295,7 @@ def _embed_batch(
 
 
 def _magnified(faces: Array, zoom: float) -> Array:
-    """About a point a sixth of the way in from the top left, the best of those tried on LFW View 1."""
+    """About a point a sixth of the way in from the top left, which was chosen on LFW View 1."""
     if zoom == 1:
         return faces
     shift = jnp.array(faces.shape[1:3]) * (1 - zoom) / 6
