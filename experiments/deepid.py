@@ -27,25 +27,32 @@ from facejax.training.processes import is_first_process
 from facejax.training.scorers import train_scorer
 
 _SUPERVISED = {"model.features": 512, "model.supervise": True, "train.similarity_weight": 0.05}
+_CELEBA: dict[str, object] = {
+    **CELEBA,
+    "validation_share": 0.08,
+    "crop": (100, 80),
+    "model.patches": (1, 2, 3, 9, 13, 25),
+    "model.patch_size": (47, 39),
+    "model.widths": (16, 40, 80, 100),
+    "model.grey": True,
+    "train.optimiser": "muon",
+    "train.weight_decay": 0.07,
+    "train.augmentation": 0.6,
+    "verifier.steps": 600,
+}
 PRESETS: dict[str, dict[str, object]] = {
     "default": {},
     "lfw": {"data": "lfw"},
-    "celeba": {
-        **CELEBA,
-        "validation_share": 0.08,
-        "crop": (100, 80),
-        "model.patches": (1, 2, 3, 9, 13, 25),
-        "model.patch_size": (47, 39),
-        "model.widths": (16, 40, 80, 100),
-        "model.grey": True,
-        "train.steps": 9000,
-        "train.batch_size": 128,
-        "train.loss": "npair",
-        "train.lookalikes": 750,
-        "train.optimiser": "muon",
-        "train.weight_decay": 0.07,
-        "train.augmentation": 0.6,
-        "verifier.steps": 600,
+    "celeba": {**_CELEBA, "train.steps": 9000, "train.batch_size": 128, "train.loss": "npair", "train.lookalikes": 750},
+    "celeba_softmax": {  # A softmax over the people, as in the paper, and without a margin.
+        **_CELEBA,
+        "train.steps": 4600,
+        "train.batch_size": 256,
+        "train.scale": 12.0,
+        "train.margin": 0.0,
+        "train.classes": 2048,
+        "train.learning_rate": 0.014,
+        "train.centre_rate": 5.0,
     },
     "deepid2": {"train.similarity_weight": 0.05},
     "deepid2plus": {**_SUPERVISED, "model.widths": (128, 128, 128, 128)},

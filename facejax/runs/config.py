@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from facejax.errors import FacejaxError
 from facejax.models.registry import create_network, stored_description
-from facejax.training.optimisers import adamw, muon, sgd
+from facejax.training.optimisers import adamw, muon, network_and_loss, sgd
 
 _OPTIMISERS = {"adamw": adamw, "muon": muon, "sgd": sgd}
 MAX_SEED = 2**63 - 1
@@ -103,6 +103,11 @@ def optimiser_keys(learning_rate: float, weight_decay: float, augmentation: floa
         "train.optimiser": Key("adamw", "the optimiser", choices=tuple(_OPTIMISERS)),
         "train.learning_rate": Key(learning_rate, "its peak, from which it falls to 0"),
         "train.weight_decay": Key(weight_decay, "decoupled, as in AdamW; with sgd, it is added to the gradient"),
+        "train.centre_rate": Key(
+            1.0,
+            "multiplies the rate and the decay for a softmax's centres, each of which few batches move",
+            added=True,
+        ),
         "train.augmentation": Key(
             augmentation, "the strength of random changes of pose and light; 0 for none", most=10
         ),
@@ -111,7 +116,11 @@ def optimiser_keys(learning_rate: float, weight_decay: float, augmentation: floa
 
 def optimiser_from(settings: ConfigDict, steps: int) -> optax.GradientTransformation:
     """The optimiser that the `train` settings describe."""
-    return _OPTIMISERS[settings.optimiser](settings.learning_rate, steps, settings.weight_decay)
+
+    def at(factor: float) -> optax.GradientTransformation:
+        return _OPTIMISERS[settings.optimiser](factor * settings.learning_rate, steps, factor * settings.weight_decay)
+
+    return at(1) if settings.centre_rate == 1 else network_and_loss(at(1), at(settings.centre_rate))
 
 
 def without(keys: Keys, *names: str) -> dict[str, Key]:

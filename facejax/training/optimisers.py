@@ -32,6 +32,16 @@ def adamw_by_part(learning_rates: dict[str, float], steps: int) -> optax.Gradien
     )
 
 
+def network_and_loss(
+    for_network: optax.GradientTransformation, for_loss: optax.GradientTransformation
+) -> optax.GradientTransformation:
+    """One optimiser for the network, and another for the loss's own parameters, such as a softmax's centres."""
+    return optax.partition(
+        {"network": for_network, "loss": for_loss},
+        lambda params: {name: "network" if name == "network" else "loss" for name in params},
+    )
+
+
 def sgd(learning_rate: float, steps: int, weight_decay: float = 0.0) -> optax.GradientTransformation:
     """SGD as InsightFace trains with it: a momentum of 0.9, and a rate that falls to 0 along a parabola.
 

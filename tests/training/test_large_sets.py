@@ -10,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import facejax
+from experiments.deepid import get_config
 from facejax.data.people import People, sample_classes
+from facejax.runs.config import optimiser_from
 from facejax.training import samplers
 from facejax.training.loop import train
 from facejax.training.optimisers import muon
@@ -59,6 +61,17 @@ def test_muon_takes_flax_kernels_with_their_outputs_last(rng, shape):
     change = optimiser.update(gradients, optimiser.init(gradients), gradients)[0]["Conv_0"]["kernel"]
     u, _, v = np.linalg.svd(gradients["Conv_0"]["kernel"].reshape(-1, 6), full_matrices=False)
     np.testing.assert_allclose(u.T @ change.reshape(-1, 6) @ v.T / (0.2 * 6), -np.eye(6), rtol=0.35, atol=1e-3)
+
+
+def test_the_centre_rate_moves_the_centres_alone():
+    settings = get_config().train
+    settings.update(learning_rate=0.01, weight_decay=0.5, centre_rate=4.0)
+    params = {"network": {"kernel": jnp.ones((2, 2))}, "centres": jnp.ones((3, 2))}
+    optimiser = optimiser_from(settings, steps=1)
+    changes = optimiser.update(params, optimiser.init(params), params)[0]
+    # Adam's first step is the rate times the gradient's sign, and the decay adds the rate times the decay.
+    np.testing.assert_allclose(changes["network"]["kernel"], -0.01 * (1 + 0.5), rtol=1e-4)
+    np.testing.assert_allclose(changes["centres"], -0.04 * (1 + 2), rtol=1e-4)
 
 
 def test_lookalikes_are_the_nearest_others(finished_run, demo_faces, rng, monkeypatch):
