@@ -19,7 +19,7 @@ from facejax.ops.compiling import jit_inference
 from facejax.process import refuse_if_forked
 
 OUTPUTS = 9  # Scores, boxes and landmarks, at each of three strides.
-_VERSION = 2
+_VERSION = 3
 _SIDE = 640  # Of the square that a network of no fixed size is shown.
 _STRIDES = (8, 16, 32)
 _ANCHORS = 2  # In each cell.
@@ -70,11 +70,12 @@ class Scrfd:
         return sorted(faces, key=lambda face: -face.area)
 
     def _all_faces(self, image: Pixels, glanced: list[Face]) -> list[Face]:
-        """The large faces of a glance, and the others from a search at full size."""
+        """The large faces of a glance, and the others from a search: on the same canvas, if the image fits that."""
         large = [face for face in glanced if _span(face, image) >= _LARGE]
         if any(_span(face, image) >= _FILLS for face in large):
             return glanced
-        others = self._search(image, self._shape, max(self._shape))
+        canvas = self._glance_canvas if max(image.shape) <= min(self._glance_canvas) else self._shape
+        others = self._search(image, canvas, max(canvas))
         return large + [face for face in others if not any(one.covers(face.centre) for one in large)]
 
     def _search(self, image: Pixels, canvas_shape: tuple[int, int], longest: int) -> list[Face]:

@@ -1,4 +1,4 @@
-"""Reading many photographs on all cores."""
+"""Working through many photographs on all cores."""
 
 import os
 from collections import deque
@@ -9,8 +9,7 @@ from facejax.errors import PhotoError
 
 
 def map_photos[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R | PhotoError]:
-    """Results in order, computed a little ahead in threads. A bad photograph yields its error and stops nothing."""
-
+    """`map_in_threads`, in which a bad photograph yields its error and stops nothing."""
     failures: list[Exception] = []
 
     def attempt(item: T) -> R | PhotoError:
@@ -24,12 +23,17 @@ def map_photos[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator
             failures.append(error)
             raise
 
-    workers = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    return map_in_threads(attempt, items)
+
+
+def map_in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Results in order, computed a little ahead with a thread for each core."""
+    workers = min(8, os.process_cpu_count() or 1)
     pool = ThreadPoolExecutor(workers)
-    pending: deque[Future[R | PhotoError]] = deque()
+    pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(attempt, item))
+            pending.append(pool.submit(function, item))
             if len(pending) > 16 * workers:
                 yield pending.popleft().result()
         while pending:

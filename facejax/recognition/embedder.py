@@ -25,6 +25,7 @@ from facejax.detection.detectors import DetectorLike
 from facejax.detection.templates import crop_template
 from facejax.errors import FacejaxError
 from facejax.io.images import white_level
+from facejax.io.parallel import map_in_threads
 from facejax.io.traces import traced_once
 from facejax.models.calling import init_network, run_network
 from facejax.models.dlib_resnet import DlibResNet
@@ -95,8 +96,15 @@ class Embedder:
         starts: Iterable[int] = range(0, len(faces), size)
         if isinstance(faces, FaceSet):
             starts = track(starts, "Embedding", -(-len(faces) // size))
-        embed = partial(_embed_batch, self.network, self.scorer, self.mirror, self.zoom, self.variables)
-        parts = [embed(_padded(pixels(slice(start, start + size)), size)) for start in starts]
+        batches = (_padded(pixels(slice(start, start + size)), size) for start in starts)
+
+        def embed(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return jax.device_get(
+                _embed_batch(self.network, self.scorer, self.mirror, self.zoom, self.variables, batch)
+            )
+
+        # A batch for each core is faster than all cores on each batch. The first goes alone, to be compiled once.
+        parts = [embed(next(batches)), *map_in_threads(embed, batches)]
         embeddings, lengths = (np.concatenate(column)[: len(faces)] for column in zip(*parts, strict=True))
         return embeddings, lengths
 

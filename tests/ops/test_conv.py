@@ -5,6 +5,7 @@ import pytest
 from flax import linen as nn
 
 from facejax.ops import conv as ops
+from facejax.ops.channels_last import convolve
 from facejax.ops.cpu import conv as cpu
 from facejax.ops.cpu.xla import on_cpu
 from facejax.ops.ensembles import sum_over_networks
@@ -85,3 +86,25 @@ def test_only_an_accelerator_rounds_to_half_precision(rng):
     error = np.abs(ours - reference_conv_pool(x, kernel)).max()
     assert ours.dtype == np.float32
     assert error < 1e-4 if on_cpu() else 1e-3 < error < 0.2
+
+
+@pytest.mark.parametrize(
+    ("window", "strides", "padding"),
+    [((3, 3), (1, 1), ((1, 1), (1, 1))), ((3, 3), (2, 2), ((1, 1), (1, 1))), ((2, 5), (3, 2), ((0, 0), (2, 1)))],
+)
+def test_depthwise_convolution_and_its_gradients_match_xla(rng, window, strides, padding):
+    x, kernel = jnp.array(rng.normal(size=(3, 10, 9, 4))), jnp.array(rng.normal(size=(*window, 1, 4)))
+
+    def ours(x, kernel):
+        return convolve.__wrapped__(x, kernel, strides, padding, groups=4)
+
+    def xla(x, kernel):
+        layouts = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(x, kernel, strides, padding, None, None, layouts, 4, precision="highest")
+
+    def outputs(function):
+        value, pull = jax.vjp(function, x, kernel)
+        return value, *pull(jnp.cos(jnp.arange(value.size)).reshape(value.shape))
+
+    for found, expected in zip(*(jax.jit(outputs, static_argnums=0)(f) for f in (ours, xla)), strict=True):
+        np.testing.assert_allclose(found, expected, atol=2e-4)

@@ -1,7 +1,9 @@
 """Two convolutions that XLA's CPU compiler makes slow, on maps laid out as (batch, height, width, channel)."""
 
+from functools import partial
 from itertools import product
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
@@ -9,6 +11,7 @@ from jaxtyping import Array, Float
 from facejax.ops.cpu.xla import materialised
 
 Maps = Float[Array, "batch height width channel"]
+Kernel = Float[Array, "rows columns channel"]
 Pair = tuple[int, int]
 MOST_TAPS = 25  # Beyond this, a depthwise kernel takes longer to compile than it saves.
 
@@ -18,15 +21,47 @@ def pointwise(x: Maps, kernel: Float[Array, "channel out"]) -> Maps:
     return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)
 
 
-def depthwise(x: Maps, kernel: Float[Array, "rows columns channel"], strides: Pair, padding: tuple[Pair, Pair]) -> Maps:
+def depthwise(x: Maps, kernel: Kernel, strides: Pair, padding: tuple[Pair, Pair]) -> Maps:
     """Each channel convolved with its own kernel, as a sum of shifted maps. XLA's own takes six times as long."""
-    x = materialised(jnp.pad(x, ((0, 0), *padding, (0, 0))))
+    return _depthwise(materialised(jnp.pad(x, ((0, 0), *padding, (0, 0)))), kernel, strides)
+
+
+def _shifted(x: Maps, window: Pair, strides: Pair) -> list[Maps]:
+    """For each place of the window, row by row, what it covers as the window moves."""
     batch, height, width, channels = x.shape
-    rows, columns, _ = kernel.shape
+    rows, columns = window
+    return [
+        lax.slice(x, (0, i, j, 0), (batch, height - rows + i + 1, width - columns + j + 1, channels), (1, *strides, 1))
+        for i, j in product(range(rows), range(columns))
+    ]
 
-    def shifted(i: int, j: int) -> Maps:
-        stop = (batch, height - rows + i + 1, width - columns + j + 1, channels)
-        return lax.slice(x, (0, i, j, 0), stop, (1, *strides, 1))
 
-    first, *others = (shifted(i, j) * kernel[i, j] for i, j in product(range(rows), range(columns)))
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _depthwise(x: Maps, kernel: Kernel, strides: Pair) -> Maps:
+    """Its own gradient keeps only `x`, where JAX's would keep every shifted copy."""
+    taps = kernel.reshape(-1, kernel.shape[2])
+    first, *others = (part * tap for part, tap in zip(_shifted(x, kernel.shape[:2], strides), taps, strict=True))
     return sum(others, first)
+
+
+def _depthwise_backward(strides: Pair, saved: tuple[Maps, Kernel], gradient: Maps) -> tuple[Maps, Kernel]:
+    x, kernel = saved
+    rows, columns, _ = kernel.shape
+    # The gradient of x is a convolution too: of the gradient, spread out by the strides, with the kernel turned round.
+    spreading = [
+        (side - 1, size - (count - 1) * stride - 1, stride - 1)
+        for side, size, count, stride in zip((rows, columns), x.shape[1:3], gradient.shape[1:3], strides, strict=True)
+    ]
+
+    def of_one_face(pair: tuple[Array, Array]) -> tuple[Array, Array]:
+        """One at a time, so that its shifted copies stay in the cache."""
+        x, gradient = (part[None] for part in pair)
+        spread = materialised(lax.pad(gradient, jnp.zeros((), x.dtype), [(0, 0, 0), *spreading, (0, 0, 0)]))
+        taps = [jnp.sum(part * gradient, (0, 1, 2)) for part in _shifted(x, (rows, columns), strides)]
+        return _depthwise(spread, kernel[::-1, ::-1], (1, 1))[0], jnp.stack(taps)
+
+    of_x, of_taps = lax.map(of_one_face, (x, gradient))
+    return of_x, of_taps.sum(0).reshape(kernel.shape)
+
+
+_depthwise.defvjp(lambda x, kernel, strides: (_depthwise(x, kernel, strides), (x, kernel)), _depthwise_backward)
