@@ -53,7 +53,7 @@ class Cosine(Scorer):
         return jnp.maximum(0, 1 - matmul(a, b.T))
 
     def roughly(self, a: Array, b: Array) -> Array:
-        """The same product in bfloat16."""
+        """The same product, in bfloat16 where that is faster."""
         return 1 - rough_cosines(a, b)
 
 
@@ -102,11 +102,12 @@ class Verifier(Scorer):
         a, b = (x.reshape(*x.shape[:-1], self.patches, -1) * x.shape[-1] ** 0.5 for x in jnp.broadcast_arrays(a, b))
         kernels = self.param("local_kernels", _differences, (self.patches, 2 * a.shape[-1], self.local))
         biases = self.param("local_biases", nn.initializers.zeros, (self.patches, self.local))
-        hidden = nn.Dense(self.hidden, name="hidden")
-        output = nn.Dense(1, kernel_init=nn.initializers.normal(0.001), name="output")
+        hidden = nn.Dense(self.hidden, precision="highest", name="hidden")
+        output = nn.Dense(1, kernel_init=nn.initializers.normal(0.001), precision="highest", name="output")
 
         def logit(a: Array, b: Array) -> Array:
-            x = nn.relu(jnp.einsum("...pi,pio->...po", jnp.concatenate([a, b], -1), kernels) + biases)
+            x = jnp.einsum("...pi,pio->...po", jnp.concatenate([a, b], -1), kernels, precision="highest")
+            x = nn.relu(x + biases)
             x = x.reshape(*x.shape[:-2], -1)
             x = nn.relu(hidden(x - 0.45))  # About the mean for strangers; centred inputs train far faster.
             if keys is not None:

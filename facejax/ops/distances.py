@@ -5,7 +5,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from facejax.ops.cpu.pooling import first_place
-from facejax.ops.cpu.xla import transposed
+from facejax.ops.cpu.xla import has_bfloat16, transposed
 
 ROUGH_ERROR = 0.008  # Each factor keeps eight bits, and the vectors have length 1.
 
@@ -16,8 +16,9 @@ def matmul(a: Array, b: Array) -> Array:
 
 
 def rough_cosines(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
-    """The products of unit vectors in bfloat16: about twice as fast, and wrong by at most `ROUGH_ERROR`."""
-    return jnp.matmul(a.astype(jnp.bfloat16), transposed(b.astype(jnp.bfloat16)), preferred_element_type=jnp.float32)
+    """The products of unit vectors, wrong by at most `ROUGH_ERROR`: in bfloat16, where that is faster."""
+    rough = jnp.bfloat16 if has_bfloat16() else jnp.float32
+    return jnp.matmul(a.astype(rough), transposed(b.astype(rough)), preferred_element_type=jnp.float32)
 
 
 def place_of(value: Array, values: Float[Array, " n"]) -> Array:

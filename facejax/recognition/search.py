@@ -95,8 +95,8 @@ def nearest_people(
 ) -> tuple[Int[np.ndarray, "n k"], Float[np.ndarray, "n k"]]:
     """For each probe's k nearest people, the nearest first: the row of their nearest face, and the distance to it."""
     by_person = np.argsort(labels, kind="stable")
-    starts = np.unique(labels[by_person], return_index=True)[1]
-    rows_of = np.split(by_person, starts[1:])
+    starts = np.flatnonzero(np.diff(labels[by_person], prepend=-1))
+    stops = np.append(starts[1:], len(labels))
     k = min(k, len(starts))
     rows = []
     distances = []
@@ -104,7 +104,8 @@ def nearest_people(
         to_people = np.minimum.reduceat(to_faces[by_person], starts)
         people = np.sort(np.argpartition(to_people, k - 1)[:k])
         people = people[np.argsort(to_people[people], kind="stable")]
-        rows.append([rows_of[person][to_faces[rows_of[person]].argmin()] for person in people])
+        rows_of_each = (by_person[starts[person] : stops[person]] for person in people)
+        rows.append([own[to_faces[own].argmin()] for own in rows_of_each])
         distances.append(to_people[people])
     return np.array(rows), np.array(distances)
 

@@ -7,7 +7,18 @@ from hypothesis import strategies as st
 
 import facejax
 from facejax.models.scorers import Cosine, Euclidean
+from facejax.ops import distances
+from facejax.recognition import embedder
 from facejax.recognition.search import nearest
+
+
+@pytest.fixture(scope="module", autouse=True, params=[True, False], ids=["bfloat16", "float32"])
+def processor(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(distances, "has_bfloat16", lambda: request.param)
+        embedder._score.clear_cache()
+        yield
+    embedder._score.clear_cache()
 
 
 @pytest.mark.parametrize("scorer", [Cosine(), Euclidean()], ids=["cosine", "euclidean"])

@@ -2,6 +2,7 @@
 
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 
 import jax
 from jax import lax
@@ -17,6 +18,12 @@ portable = ContextVar("portable", default=False)  # Set while tracing for anothe
 def on_cpu() -> bool:
     """The one place that chooses between the CPU's forms and an accelerator's."""
     return jax.default_backend() == "cpu" and not portable.get()
+
+
+def has_bfloat16() -> bool:
+    """Whether products are faster in bfloat16. A processor that must convert it takes half as long again."""
+    flags = Path("/proc/cpuinfo")
+    return not on_cpu() or (flags.exists() and b"bf16" in flags.read_bytes())
 
 
 def usable(options: dict[str, str]) -> dict[str, str]:
