@@ -26,11 +26,12 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)} (default: all)")
     parser.add_argument("--lfw", help="for photographs: an LFW folder")
-    parser.add_argument("--dlib", default=sys.executable, help="for photographs: a Python with face_recognition")
+    parser.add_argument("--peers", default=sys.executable, help="for photographs: a Python with the other face tools")
+    parser.add_argument("--scrfd", help="for photographs: an SCRFD detector's ONNX file")
     parser.add_argument("--pictures", nargs=2, metavar=("CONTENT", "STYLE"), help="for style")
     given = parser.parse_args()
     inputs = {
-        "photographs": given.lfw and [[given.lfw, given.dlib]],
+        "photographs": given.lfw and given.scrfd and [[given.lfw, given.peers, given.scrfd]],
         "style": given.pictures and [[*given.pictures, size] for size in ("256", "512")],
     }
     print("| Job | facejax | Fastest peer | Ratio | Compiling | Peak memory |\n|---|---|---|---|---|---|", flush=True)

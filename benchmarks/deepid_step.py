@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from benchmarks.pytorch import DEVICE, WAYS, finish, full_precision, our_step, random_faces, tensor
+from benchmarks.pytorch import DEVICE, WAYS, full_precision, our_step, random_faces, standardised, tensor, torch_step
 from benchmarks.timing import compare
 from experiments.deepid import get_config
 from facejax.detection.align import head_crop
@@ -47,25 +47,25 @@ class TorchPatchNetwork(nn.Module):
         return F.cross_entropy(24 * (cosines - 0.25 * F.one_hot(labels, PEOPLE)), labels)
 
 
-def torch_step(params, boxes, batch, layout, mixed):
-    networks = nn.ModuleList(TorchPatchNetwork(jax.tree.map(lambda x, i=i: x[i], params)) for i in range(len(boxes)))
-    networks = networks.to(DEVICE, memory_format=layout)
-    optimizer = torch.optim.AdamW(networks.parameters(), fused=True)
+def torch_networks(params):
+    members = (jax.tree.map(lambda x, i=i: x[i], params) for i in range(len(params["centres"])))
+    return nn.ModuleList(map(TorchPatchNetwork, members)).to(DEVICE)
+
+
+def their_step(networks, boxes, batch, way):
+    networks = networks.to(memory_format=way.layout)
     faces, labels = tensor(batch["faces"]).permute(0, 3, 1, 2), tensor(batch["labels"]).long()
     windows = [[max(0, round(edge)) for edge in box] for box in boxes]
+    losses = [way.compile(network) for network in networks]
 
-    def step():
-        x = faces.float().contiguous(memory_format=layout)
-        x = (x - x.mean((1, 2, 3), keepdim=True)) / (x.std((1, 2, 3), keepdim=True) + 8)
-        optimizer.zero_grad()
-        for network, (x1, y1, x2, y2) in zip(networks, windows, strict=True):
-            with torch.autocast(DEVICE, torch.bfloat16, mixed):
-                loss = network(F.interpolate(x[:, :, y1:y2, x1:x2], (31, 31), mode="bilinear"), labels)
-            loss.backward()
-        optimizer.step()
-        finish()
+    def find_gradients():
+        x = standardised(faces, way.layout)
+        for loss, (x1, y1, x2, y2) in zip(losses, windows, strict=True):
+            with way.autocast():
+                value = loss(F.interpolate(x[:, :, y1:y2, x1:x2], (31, 31), mode="bilinear"), labels)
+            value.backward()
 
-    return networks, step
+    return torch_step(torch.optim.AdamW(networks.parameters(), fused=True), find_gradients)
 
 
 def check_agreement(network, params, extras, theirs, labels):
@@ -92,10 +92,8 @@ def main():
     network = job.model.network
     params, extras = job.start(seed=0)
     ours, batch = our_step(job.task(), params, extras)
-    peers = {}
-    for name, way in WAYS.items():
-        networks, peers[name] = torch_step(params, network.boxes, batch, *way)
-        check_agreement(network, params, extras, networks[0], batch["labels"])
+    check_agreement(network, params, extras, torch_networks(params)[0], batch["labels"])
+    peers = {str(way): their_step(torch_networks(params), network.boxes, batch, way) for way in WAYS}
     compare("DeepID step, 27 networks on 64 faces", ours, peers, round_seconds=1)
 
 

@@ -1,4 +1,7 @@
-"""Fitting 5,000 pairs of 4,096-d features, beside scikit-learn: among 185 faces, as in the study, and 1,000."""
+"""Fitting 5,000 pairs of 4,096-d features, beside scikit-learn: among 185 faces, as in the study, and 1,000.
+
+Both sides first project the faces onto the space that they span, and solve there.
+"""
 
 from functools import partial
 
@@ -14,6 +17,13 @@ from facejax.preference.faces import some_pairs
 from facejax.preference.solvers import linear_svm, logistic
 
 COST = 1.0
+
+
+def span_of(features):
+    """By the Gram matrix, as we find it. scikit-learn's own PCA takes longer."""
+    centred = features - features.mean(0)
+    values, vectors = np.linalg.eigh(centred @ centred.T)
+    return (vectors[:, 1:] / np.sqrt(values[1:])).T @ centred
 
 
 def fit(count):
@@ -35,13 +45,18 @@ def fit(count):
             @ axes
         )
 
+    def theirs(estimator):
+        axes = span_of(features)
+        coordinates = features @ axes.T
+        return estimator.fit((coordinates[wins[:, 0]] - coordinates[wins[:, 1]]) * signs[:, None], signs).coef_ @ axes
+
     peers = {
-        "logistic": (logistic, LogisticRegression(C=COST, fit_intercept=False)),
+        "logistic": (logistic, LogisticRegression(alpha=1 / COST, fit_intercept=False)),
         "SVM": (linear_svm, LinearSVC(C=COST, loss="hinge", fit_intercept=False, max_iter=10**5)),
     }
     for name, (solver, peer) in peers.items():
-        job, theirs = f"Preference, {name}, {count:,} faces", {"scikit-learn": partial(peer.fit, x, signs)}
-        compare(job, partial(ours, solver), theirs, rounds=3)
+        ways = {"scikit-learn": partial(peer.fit, x, signs), "scikit-learn, projected": partial(theirs, peer)}
+        compare(f"Preference, {name}, {count:,} faces", partial(ours, solver), ways, rounds=3)
         # scikit-learn is timed at its default tolerance, which stops early; agreement is with its converged answer.
         converged = clone(peer).set_params(tol=1e-6, max_iter=10**5).fit(x.astype(float), signs).coef_[0]
         assert np.linalg.norm(ours(solver) - converged) < 0.02 * np.linalg.norm(converged)

@@ -1,5 +1,7 @@
 """What the training benchmarks share: our step as the loop runs it, and the ways to run PyTorch's."""
 
+from dataclasses import dataclass
+
 import jax
 import numpy as np
 import torch
@@ -9,11 +11,37 @@ from facejax.training.devices import Devices
 from facejax.training.update import State
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-# Each is a memory format, and whether to use mixed precision, as facejax does on a GPU.
-WAYS = {"PyTorch": (torch.contiguous_format, False), "PyTorch, channels last": (torch.channels_last, False)}
-if DEVICE == "cuda":
-    WAYS |= {f"{name}, bfloat16": (layout, True) for name, (layout, _) in WAYS.items()}
+HAS_BFLOAT16 = DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported()
 torch.backends.cudnn.benchmark = True
+
+
+@dataclass(frozen=True)
+class Way:
+    """Settings that may make PyTorch faster. A benchmark tries them all, and reports the fastest."""
+
+    channels_last: bool = False
+    bfloat16: bool = False
+    compiled: bool = False  # On a GPU, with CUDA graphs.
+
+    def __str__(self):
+        return ", ".join(["PyTorch", *(name.replace("_", " ") for name, on in vars(self).items() if on)])
+
+    @property
+    def layout(self):
+        return torch.channels_last if self.channels_last else torch.contiguous_format
+
+    def autocast(self):
+        return torch.autocast(DEVICE, torch.bfloat16, self.bfloat16)
+
+    def compile(self, function):
+        mode = "reduce-overhead" if DEVICE == "cuda" else "default"
+        return torch.compile(function, mode=mode, dynamic=False) if self.compiled else function
+
+
+WAYS = [Way(), Way(channels_last=True)]
+if HAS_BFLOAT16:
+    WAYS.append(Way(channels_last=True, bfloat16=True))
+WAYS.append(Way(channels_last=True, bfloat16=HAS_BFLOAT16, compiled=True))
 
 
 def full_precision():
@@ -25,9 +53,25 @@ def tensor(array):
     return torch.tensor(np.asarray(array), device=DEVICE)
 
 
-def finish():
-    if DEVICE == "cuda":
-        torch.cuda.synchronize()
+def standardised(faces, layout):
+    x = faces.float().contiguous(memory_format=layout)
+    return (x - x.mean((1, 2, 3), keepdim=True)) / (x.std((1, 2, 3), keepdim=True) + 8)
+
+
+def torch_step(optimizer, find_gradients):
+    """A function that takes one step and waits for it. It has taken three, since CUDA graphs need two to record."""
+
+    def step():
+        torch.compiler.cudagraph_mark_step_begin()
+        optimizer.zero_grad()
+        find_gradients()
+        optimizer.step()
+        if DEVICE == "cuda":
+            torch.cuda.synchronize()
+
+    for _ in range(3):
+        step()
+    return step
 
 
 def random_faces(people, each, crop):

@@ -10,7 +10,17 @@ from pytorch_metric_learning import distances, losses
 from torch import nn
 from torch.nn import functional as F
 
-from benchmarks.pytorch import DEVICE, WAYS, finish, full_precision, our_step, random_faces, tensor
+from benchmarks.pytorch import (
+    DEVICE,
+    WAYS,
+    Way,
+    full_precision,
+    our_step,
+    random_faces,
+    standardised,
+    tensor,
+    torch_step,
+)
 from benchmarks.timing import compare
 from experiments.triplet import get_config
 from facejax.detection.align import head_crop
@@ -35,25 +45,22 @@ def torch_network(params):
     return nn.Sequential(*layers, nn.Flatten(), dense, nn.BatchNorm1d(len(weight)))
 
 
-def torch_step(network, batch, size, layout, mixed):
-    network = network.to(DEVICE, memory_format=layout)
-    optimizer = torch.optim.AdamW(network.parameters(), fused=True)
+def their_loss(network, batch, size, way):
+    network = network.to(DEVICE, memory_format=way.layout)
     loss = losses.TripletMarginLoss(0.2, distance=distances.LpDistance(power=2))
     faces, labels = tensor(batch["faces"]).permute(0, 3, 1, 2), tensor(batch["labels"])
 
-    def step():
-        x = faces.float().contiguous(memory_format=layout)
-        x = (x - x.mean((1, 2, 3), keepdim=True)) / (x.std((1, 2, 3), keepdim=True) + 8)
-        optimizer.zero_grad()
-        with torch.autocast(DEVICE, torch.bfloat16, mixed):
-            embeddings = network(F.interpolate(x, size, mode="bilinear", antialias=True))
-        value = loss(embeddings.float(), labels)
-        value.backward()
-        optimizer.step()
-        finish()
-        return value
+    @way.compile  # The loss lists its triplets, whose number varies, so it cannot be compiled too.
+    def embed(faces):
+        with way.autocast():
+            return network(F.interpolate(standardised(faces, way.layout), size, mode="bilinear", antialias=True))
 
-    return step
+    return lambda: loss(embed(faces).float(), labels)
+
+
+def their_step(network, batch, size, way):
+    loss = their_loss(network, batch, size, way)
+    return torch_step(torch.optim.AdamW(network.parameters(), fused=True), lambda: loss().backward())
 
 
 def race(people, photographs):
@@ -66,14 +73,11 @@ def race(people, photographs):
     variables = model.variables["network"]
     with jax.default_matmul_precision("highest"):
         embeddings, _ = model.network.apply(variables, np.float32(batch["faces"]), True, mutable="batch_stats")
-    peers = {}
-    for name, (layout, mixed) in WAYS.items():
-        peers[name] = torch_step(torch_network(variables["params"]), batch, model.network.size, layout, mixed)
-        with full_precision():
-            expected = peers[name]().item()
-        np.testing.assert_allclose(
-            triplet_loss(embeddings, batch["labels"], "all")[0], expected, 0.02 if mixed else 0.002
-        )
+    params, size = variables["params"], model.network.size
+    with full_precision():
+        expected = their_loss(torch_network(params), batch, size, Way())().item()
+    np.testing.assert_allclose(triplet_loss(embeddings, batch["labels"], "all")[0], expected, 0.002)
+    peers = {str(way): their_step(torch_network(params), batch, size, way) for way in WAYS}
     compare(f"Triplet step, batch {people * photographs}", ours, peers, rounds=5, round_seconds=0.5)
 
 
