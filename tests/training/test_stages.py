@@ -38,7 +38,7 @@ def test_every_parameter_of_all_27_networks_trains(demo_faces, tmp_path, preset)
         assert state.extras["margin"].min() > 0.3
 
 
-@pytest.mark.parametrize("preset", ["deepid2plus", "deepid3", "celeba"])
+@pytest.mark.parametrize("preset", ["deepid2plus", "deepid3", "celeba", "celeba_softmax"])
 def test_the_other_presets_train_every_parameter(demo_faces, tmp_path, preset):
     config, faces = deepid.get_config(preset), demo_faces[:80]
     config.model.update(patches=(1,), widths=(8, 8, 8, 8), features=16, patch_size=(31, 31))

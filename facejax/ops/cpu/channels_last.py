@@ -39,8 +39,9 @@ def _shifted(x: Maps, window: Pair, strides: Pair) -> list[Maps]:
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _depthwise(x: Maps, kernel: Kernel, strides: Pair) -> Maps:
     """Its own gradient keeps only `x`, where JAX's would keep every shifted copy."""
-    taps = kernel.reshape(-1, kernel.shape[2])
-    first, *others = (part * tap for part, tap in zip(_shifted(x, kernel.shape[:2], strides), taps, strict=True))
+    rows, columns, channels = kernel.shape
+    taps = kernel.reshape(-1, channels)
+    first, *others = (part * tap for part, tap in zip(_shifted(x, (rows, columns), strides), taps, strict=True))
     return sum(others, first)
 
 
