@@ -2,7 +2,7 @@
 
     python peers.py NAME FOLDER INPUT ...
 
-FOLDER has the networks' files, and gets `theirs.npy`. The inputs are photographs, or one `.npy` file of crops. There is
+FOLDER has the networks' files, and gets `NAME.npy`. The inputs are photographs, or one `.npy` file of crops. There is
 a process for each core, with one thread each, which is how all these tools are fastest. It prints the seconds that the
 work took once they were warm.
 """
@@ -151,7 +151,7 @@ def main(name, folder, *inputs):
         started = time.perf_counter()
         embeddings = pool.map(work, items, chunksize=1 + len(items) // 100)
         print(time.perf_counter() - started)
-    np.save(Path(folder, "theirs.npy"), embeddings)
+    np.save(Path(folder, f"{name}.npy"), embeddings)
 
 
 if __name__ == "__main__":

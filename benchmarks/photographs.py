@@ -54,13 +54,14 @@ def write_for_any_size(scrfd, target):
 def whole_processes(job, paths, options, peers, python, folder):
     """`facejax embed` against each peer's script. Both sides' times include starting up."""
     ours = partial(output_of, [*FACEJAX, "embed", *paths, "-o", folder / "ours.npz", *options])
-    compiling = seconds(partial(output_of, [*FACEJAX, "embed", *paths[:8], "-o", folder / "ours.npz", *options]))
+    first_use = seconds(partial(output_of, [*FACEJAX, "embed", *paths[:8], "-o", folder / "ours.npz", *options]))
     theirs = {peer: partial(output_of, [python, PEERS, peer, folder, *paths]) for peer in peers}
     times = race({"facejax": ours, **theirs}, rounds=1, round_seconds=0)
     for peer in peers:
-        report(job, times["facejax"] / len(paths), peer, times[peer] / len(paths), compiling)
-    cosines = np.sum(np.load(folder / "ours.npz")["embeddings"] * unit(np.load(folder / "theirs.npy")), 1)
-    assert np.nanmedian(cosines) > 0.9  # The same network, on slightly different crops.
+        cosines = np.sum(np.load(folder / "ours.npz")["embeddings"] * unit(np.load(folder / f"{peer}.npy")), 1)
+        assert np.isnan(cosines).mean() < 0.1  # A peer that finds no face has no network to run.
+        assert np.nanmedian(cosines) > 0.9  # The same network, on slightly different crops.
+        report(job, times["facejax"] / len(paths), peer, times[peer] / len(paths), first_use)
 
 
 def network_alone(paths, python, folder):
@@ -73,7 +74,7 @@ def network_alone(paths, python, folder):
         times = [(seconds(lambda: model.embed_crops(crops)), float(output_of(command))) for _ in range(3)]
         ours, theirs = np.median(times, axis=0) / len(crops)
         report("SFace alone", ours, peer, theirs, compiling)
-        assert np.sum(model.embed_crops(crops[:20]) * unit(np.load(folder / "theirs.npy")[:20]), 1).min() > 0.999
+        assert np.sum(model.embed_crops(crops[:20]) * unit(np.load(folder / f"{peer}.npy")[:20]), 1).min() > 0.999
 
 
 def verifying(first, second, python, folder):

@@ -1,7 +1,10 @@
-"""One whole triplet training step, beside the same network in PyTorch with pytorch-metric-learning.
+"""One whole triplet training step, beside the same network in PyTorch.
 
 Both sides resize the faces, run forward, mine every triplet, run backward and take an AdamW step. Only ours augments.
+The peer's loss is pytorch-metric-learning's, or one written for batches that go person by person.
 """
+
+from functools import partial
 
 import jax
 import numpy as np
@@ -12,6 +15,7 @@ from torch.nn import functional as F
 
 from benchmarks.pytorch import (
     DEVICE,
+    HAS_BFLOAT16,
     WAYS,
     Way,
     full_precision,
@@ -45,12 +49,22 @@ def torch_network(params):
     return nn.Sequential(*layers, nn.Flatten(), dense, nn.BatchNorm1d(len(weight)))
 
 
-def their_loss(network, batch, size, way):
+def grouped_loss(embeddings, labels, photographs):
+    """Batch-all, for a batch that has this many photographs of each person in turn."""
+    x = F.normalize(embeddings)
+    squared = 2 - 2 * x @ x.T
+    rows = torch.arange(len(x), device=DEVICE)[:, None]
+    positives = rows - rows % photographs + (rows + torch.arange(1, photographs, device=DEVICE)) % photographs
+    to_negatives = squared.masked_fill(labels[:, None] == labels, torch.inf)
+    hinges = (squared.gather(1, positives)[:, :, None] - to_negatives[:, None] + 0.2).relu()
+    return hinges.sum() / (hinges > 0).sum().clamp(min=1)
+
+
+def their_loss(network, batch, size, way, loss):
     network = network.to(DEVICE, memory_format=way.layout)
-    loss = losses.TripletMarginLoss(0.2, distance=distances.LpDistance(power=2))
     faces, labels = tensor(batch["faces"]).permute(0, 3, 1, 2), tensor(batch["labels"])
 
-    @way.compile  # The loss lists its triplets, whose number varies, so it cannot be compiled too.
+    @way.compile
     def embed(faces):
         with way.autocast():
             return network(F.interpolate(standardised(faces, way.layout), size, mode="bilinear", antialias=True))
@@ -58,9 +72,9 @@ def their_loss(network, batch, size, way):
     return lambda: loss(embed(faces).float(), labels)
 
 
-def their_step(network, batch, size, way):
-    loss = their_loss(network, batch, size, way)
-    return torch_step(torch.optim.AdamW(network.parameters(), fused=True), lambda: loss().backward())
+def their_step(network, batch, size, way, loss):
+    value = their_loss(network, batch, size, way, loss)
+    return torch_step(torch.optim.AdamW(network.parameters(), fused=True), lambda: value().backward())
 
 
 def race(people, photographs):
@@ -74,10 +88,14 @@ def race(people, photographs):
     with jax.default_matmul_precision("highest"):
         embeddings, _ = model.network.apply(variables, np.float32(batch["faces"]), True, mutable="batch_stats")
     params, size = variables["params"], model.network.size
-    with full_precision():
-        expected = their_loss(torch_network(params), batch, size, Way())().item()
-    np.testing.assert_allclose(triplet_loss(embeddings, batch["labels"], "all")[0], expected, 0.002)
-    peers = {str(way): their_step(torch_network(params), batch, size, way) for way in WAYS}
+    library = losses.TripletMarginLoss(0.2, distance=distances.LpDistance(power=2))
+    grouped = partial(grouped_loss, photographs=photographs)
+    for loss in (library, grouped):
+        with full_precision():
+            expected = their_loss(torch_network(params), batch, size, Way(), loss)().item()
+        np.testing.assert_allclose(triplet_loss(embeddings, batch["labels"], "all")[0], expected, 0.002)
+    peers = {str(way): their_step(torch_network(params), batch, size, way, way.compile(grouped)) for way in WAYS}
+    peers["PyTorch with PML"] = their_step(torch_network(params), batch, size, Way(True, HAS_BFLOAT16), library)
     compare(f"Triplet step, batch {people * photographs}", ours, peers, rounds=5, round_seconds=0.5)
 
 

@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
@@ -93,20 +93,24 @@ class Embedder:
         if not len(faces):
             return np.empty((0, self.size), np.float32), np.empty(0, np.float32)
         size = 2 if len(faces) <= 2 else self.batch
-        starts: Iterable[int] = range(0, len(faces), size)
+        starts = range(0, len(faces), size)
+        parts = self._embed_batches(_padded(pixels(slice(start, start + size)), size) for start in starts)
         if isinstance(faces, FaceSet):
-            starts = track(starts, "Embedding", -(-len(faces) // size))
-        batches = (_padded(pixels(slice(start, start + size)), size) for start in starts)
-
-        def embed(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return jax.device_get(
-                _embed_batch(self.network, self.scorer, self.mirror, self.zoom, self.variables, batch)
-            )
-
-        # A batch for each core is faster than all cores on each batch. The first goes alone, to be compiled once.
-        parts = [embed(next(batches)), *map_in_threads(embed, batches)]
+            parts = track(parts, "Embedding", len(starts))
         embeddings, lengths = (np.concatenate(column)[: len(faces)] for column in zip(*parts, strict=True))
         return embeddings, lengths
+
+    def _embed_batches(self, batches: Iterator[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A batch for each core, which is faster than all cores on each batch."""
+        device = jax.config.values["jax_default_device"]  # The caller's choice holds only in its own thread.
+        embed_batch = partial(_embed_batch, self.network, self.scorer, self.mirror, self.zoom, self.variables)
+
+        def embed(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            with jax.default_device(device):
+                return jax.device_get(embed_batch(batch))
+
+        yield embed(next(batches))  # Alone, so that it is compiled once.
+        yield from map_in_threads(embed, batches)
 
     def distances(self, a: Float[np.ndarray, "n d"], b: Float[np.ndarray, "n d"]) -> Float[np.ndarray, " n"]:
         """Row by row."""

@@ -105,7 +105,7 @@ def optimiser_keys(learning_rate: float, weight_decay: float, augmentation: floa
         "train.weight_decay": Key(weight_decay, "decoupled, as in AdamW; with sgd, it is added to the gradient"),
         "train.centre_rate": Key(
             1.0,
-            "multiplies the rate and the decay for a softmax's centres, each of which few batches move",
+            "multiplies both learning_rate and weight_decay for a softmax's centres, each of which few batches move",
             added=True,
         ),
         "train.augmentation": Key(
