@@ -51,7 +51,7 @@ def write_for_any_size(scrfd, target):
     onnx.save(model, target)
 
 
-def whole_processes(job, paths, options, peers, python, folder):
+def whole_processes(job, paths, options, peers, python, folder, least_cosine=0.9):
     """`facejax embed` against each peer's script. Both sides' times include starting up."""
     ours = partial(output_of, [*FACEJAX, "embed", *paths, "-o", folder / "ours.npz", *options])
     first_use = seconds(partial(output_of, [*FACEJAX, "embed", *paths[:8], "-o", folder / "ours.npz", *options]))
@@ -60,7 +60,7 @@ def whole_processes(job, paths, options, peers, python, folder):
     for peer in peers:
         cosines = np.sum(np.load(folder / "ours.npz")["embeddings"] * unit(np.load(folder / f"{peer}.npy")), 1)
         assert np.isnan(cosines).mean() < 0.1  # A peer that finds no face has no network to run.
-        assert np.nanmedian(cosines) > 0.9  # The same network, on slightly different crops.
+        assert np.nanmedian(cosines) > least_cosine  # The same network, on slightly different crops.
         report(job, times["facejax"] / len(paths), peer, times[peer] / len(paths), first_use)
 
 
@@ -113,7 +113,9 @@ def main(lfw, python, scrfd, *chosen):
             "opencv": partial(embedding, "Photograph to embedding", paths, [], ["OpenCV"]),
             "large": partial(embedding, "The same at 12 megapixels", large, [], ["OpenCV"]),
             "scrfd": partial(embedding, "With SCRFD", paths[:500], ["--detector", scrfd], insightface),
-            "dlib": partial(embedding, "With dlib's network", paths[:1000], ["--model", "dlib"], ["dlib"]),
+            "dlib": partial(
+                embedding, "With dlib's network", paths[:1000], ["--model", "dlib"], ["dlib"], least_cosine=0.98
+            ),
             "network": partial(network_alone, paths[:120], python, folder),
             "verify": partial(verifying, *list(list_images(images / "Abel_Pacheco"))[::3], python, folder),
         }
