@@ -3,8 +3,8 @@
 import errno
 import json
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -19,14 +19,30 @@ DRAFT_PREFIX = ".partial-"
 
 
 @contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """Yield a new private folder, which is removed afterwards.
+
+    Unlike a `TemporaryDirectory`, it is also removed if Ctrl-C comes just as it is being made or removed.
+    """
+    folder = parent.absolute() / f"{DRAFT_PREFIX}{secrets.token_hex(6)}"
+    try:
+        folder.mkdir(mode=0o700)
+        yield folder
+        shutil.rmtree(folder)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+@contextmanager
 def staged(path: Path, private: bool = False) -> Iterator[Path]:
     """Yield a path at which to build a file or a new folder; it becomes `path` once it is whole.
 
     A `private` result is for its owner alone. Any other keeps the permissions of the file that it replaces.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as folder:
-        draft = Path(folder) / path.name
+    with draft_folder(path.parent) as folder:
+        draft = folder / path.name
         try:
             yield draft
             for file in filter(Path.is_file, [draft, *draft.rglob("*")]):

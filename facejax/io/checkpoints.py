@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from facejax.errors import FacejaxError
-from facejax.io.atomic import DRAFT_PREFIX, staged, write_json
+from facejax.io.atomic import DRAFT_PREFIX, draft_folder, staged, write_json
 
 FORMAT = 1
 _OURS = ("facejax.json", "arrays")  # Anything else in such a folder is the user's.
@@ -117,10 +117,10 @@ def remove_steps(folder: Path, before: float = math.inf) -> None:
     for draft in folder.glob(f"{DRAFT_PREFIX}*"):
         shutil.rmtree(draft)
     for older in (folder / str(step) for step in saved_steps(folder) if step < before):
-        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=folder) as discarded:
+        with draft_folder(folder) as discarded:
             for name in _OURS:
                 with suppress(FileNotFoundError):
-                    (older / name).rename(Path(discarded, name))
+                    (older / name).rename(discarded / name)
         with suppress(OSError):
             older.rmdir()
     with suppress(OSError):

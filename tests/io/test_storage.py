@@ -1,5 +1,6 @@
 import bz2
 import hashlib
+import os
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -87,6 +88,27 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
         draft.write_text("ha")
         raise OSError("full")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("call", ["mkdir", "fsync", "replace", "rmdir"])
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_ctrl_c_at_any_step_of_a_write_leaves_a_whole_file_and_no_draft(tmp_path, monkeypatch, call, moment):
+    (tmp_path / "file").write_text("old")
+    original = getattr(os, call)
+
+    def interrupted(target, *arguments, **options):
+        if target == tmp_path:
+            return original(target, *arguments, **options)
+        monkeypatch.undo()
+        if moment == "after":
+            original(target, *arguments, **options)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, call, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write_text(tmp_path / "file", "new")
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
+    assert (tmp_path / "file").read_text() in ("old", "new")
 
 
 def test_checkpoints_keep_the_newest_and_refuse_another_shape_or_format(tmp_path):
