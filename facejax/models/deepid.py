@@ -26,6 +26,7 @@ class _Layers(nn.Module):
         batch_norm: Normalise each layer, and give the last no ReLU. Without, it is the paper's network.
         supervise: Give the first three stages a dense layer each, for a loss of its own (DeepID2+).
         deep: Stack two convolutions in the first two stages, and make the last two of inception layers (DeepID3).
+        leak: The slope of each hidden layer's ReLU below zero.
     """
 
     widths: tuple[int, ...] = (20, 40, 60, 80)
@@ -34,6 +35,7 @@ class _Layers(nn.Module):
     batch_norm: bool = True
     supervise: bool = False
     deep: bool = False
+    leak: float = 0.0
 
 
 class PatchNetwork(_Layers):
@@ -50,7 +52,8 @@ class PatchNetwork(_Layers):
             return Normalise(train, axis_name, self.batch_norm)(x)
 
         def activate(x: Array) -> Array:
-            return nn.relu(normalise(x))
+            x = normalise(x)
+            return nn.leaky_relu(x, self.leak) if self.leak else nn.relu(x)
 
         def inception(x: Maps, name: str, width: int) -> Maps:
             branches = {"a": (x, [1]), "b": (x, [1, 3]), "c": (x, [1, 3, 3]), "d": (blurred(x), [1])}

@@ -9,7 +9,7 @@ from facejax.data.faceset import FaceSet
 from facejax.errors import FacejaxError
 from facejax.losses.base import Loss, as_loss
 from facejax.losses.deepid import DeepIDLoss
-from facejax.losses.heads import IdentityLoss
+from facejax.losses.heads import IdentityLoss, WithSoftmax
 from facejax.losses.metric import NPairLoss
 from facejax.models.deepid import DeepID
 from facejax.ops.augment import Augmentation
@@ -34,12 +34,17 @@ def model_from(config: ConfigDict, faces: FaceSet) -> Embedder:
 
 def loss_from(settings: ConfigDict) -> Loss:
     """The loss that the `train` settings describe."""
+    softmax = IdentityLoss(settings.scale or None, settings.margin, classes=settings.classes)
     if settings.loss == "softmax":
-        identity: Loss = IdentityLoss(settings.scale or None, settings.margin, classes=settings.classes)
+        identity: Loss = softmax
     elif settings.loss == "npair":
         identity = NPairLoss(settings.npair_scale)
     else:
         identity = as_loss(settings.loss)
+    if settings.identity_weight:
+        if identity is softmax:
+            raise FacejaxError("identity_weight puts a softmax beside another loss, such as npair; set it to 0")
+        identity = WithSoftmax(identity, warm_start=0.0, weight=settings.identity_weight, softmax=softmax)
     return DeepIDLoss(identity, settings.similarity_weight, normalise=bool(settings.scale))
 
 
