@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from facejax.errors import FacejaxError
 from facejax.runs.config import flatten
-from facejax.runs.folder import FREE_SETTINGS
+from facejax.runs.folder import DEFAULTS_KEY, FREE_SETTINGS
 
 _NOT_COMPARED = ("seed", *FREE_SETTINGS)
 
@@ -18,6 +18,7 @@ _NOT_COMPARED = ("seed", *FREE_SETTINGS)
 class _Record(NamedTuple):
     folder: str
     settings: dict[str, Any]
+    defaults: dict[str, Any]  # Of the settings that older runs lack.
     accuracy: float
     test_pairs: str  # A fingerprint.
 
@@ -30,11 +31,16 @@ def compare(runs: Iterable[str | os.PathLike[str]]) -> list[dict[str, Any]]:
     """
     folders = {Path(run).expanduser().resolve(): os.fspath(run) for run in runs}  # One that is named twice counts once.
     records = [_read(Path(name).expanduser()) for name in folders.values()]
+    defaults = {name: value for record in records for name, value in record.defaults.items()}
+
+    def setting(record: _Record, name: str) -> str:
+        return repr(record.settings.get(name, defaults.get(name)))
+
+    names = sorted({name for record in records for name in record.settings})
+    differing = [name for name in names if len({setting(record, name) for record in records}) > 1]
     by_config = defaultdict(list)
     for record in records:
-        by_config[json.dumps(record.settings, sort_keys=True)].append(record)
-    names = sorted({name for record in records for name in record.settings})
-    differing = [name for name in names if len({repr(record.settings.get(name)) for record in records}) > 1]
+        by_config[tuple(setting(record, name) for name in differing)].append(record)
 
     groups = sorted(by_config.values(), key=lambda group: -statistics.mean(record.accuracy for record in group))
     return [
@@ -56,6 +62,6 @@ def _read(folder: Path) -> _Record:
         )
         settings = {name: value for name, value in flatten(config).items() if name not in _NOT_COMPARED}
         tested = f"{inputs.get('eval_data')} {inputs.get('pairs')}"
-        return _Record(str(folder), settings, float(results["accuracy"]), tested)
+        return _Record(str(folder), settings, dict(inputs.get(DEFAULTS_KEY, {})), float(results["accuracy"]), tested)
     except OSError, ValueError, KeyError, TypeError, AttributeError:
         raise FacejaxError(f"{folder}: not a finished run that has an accuracy") from None

@@ -22,6 +22,7 @@ from facejax.training.processes import check_same, from_first_process, is_first_
 
 FORMAT = 2  # Runs of format 1 do not record it. They counted each copy of a photograph.
 _FORMAT_KEY = "facejax_format"
+DEFAULTS_KEY = "facejax_defaults"  # Of the settings that older runs lack.
 _RECORDS = ("inputs.json", "config.json")
 _OUTPUTS = ("results.json", "report.html", "model", "checkpoints")
 FREE_SETTINGS = ("checkpoint_seconds",)  # These do not change the result, so a resumed run may differ in them.
@@ -53,7 +54,8 @@ class Run:
         if self.recorded_inputs is not None:
             _check_unchanged(self.folder, self.recorded_inputs, facts)
         # inputs.json goes first, since it marks the folder as a run's.
-        write_json(self.folder / "inputs.json", facts if self.format == 1 else {_FORMAT_KEY: self.format, **facts})
+        header = {} if self.format == 1 else {_FORMAT_KEY: self.format, DEFAULTS_KEY: _added_defaults(self.keys)}
+        write_json(self.folder / "inputs.json", {**header, **facts})
         write_json(self.folder / "config.json", self.config.to_dict())
 
     def finish(self, model: Embedder, results: dict[str, Any]) -> Embedder:
@@ -109,6 +111,7 @@ def _own_inputs(folder: Path, keys: Keys, taken: str) -> tuple[dict[str, Any], i
     inputs = _read_record(folder / "inputs.json") if (folder / "inputs.json").exists() else None
     if inputs and _FORMAT_KEY in inputs:
         version = inputs.pop(_FORMAT_KEY)
+        inputs.pop(DEFAULTS_KEY, None)
         if version != FORMAT:
             raise FacejaxError(f"{folder}: format {version}, but this facejax reads up to {FORMAT}; upgrade facejax")
         return inputs, version
@@ -127,9 +130,13 @@ def _read_record(path: Path) -> dict[str, Any]:
     raise FacejaxError(f"{path} is damaged, or not from a facejax run; restore it, or choose a new --workdir")
 
 
+def _added_defaults(keys: Keys) -> dict[str, Any]:
+    return {name: key.default for name, key in keys.items() if key.added}
+
+
 def _binding(settings: dict[str, Any], keys: Keys) -> dict[str, Any]:
     """The settings that decide a run's result, by dotted name and as JSON holds them."""
-    complete = {**{name: key.default for name, key in keys.items() if key.added}, **flatten(settings)}
+    complete = {**_added_defaults(keys), **flatten(settings)}
     return json.loads(json.dumps({name: value for name, value in complete.items() if name not in FREE_SETTINGS}))
 
 

@@ -21,3 +21,20 @@ def test_seeds_share_their_test_pairs_and_a_line(experiment, run, orl, tmp_path)
     assert single["deviation"] is None and rows[0]["accuracy"] >= rows[1]["accuracy"] and not err
     assert "not all tested on the same pairs" in run("compare", "a", "d")[1]
     assert "nowhere: not a finished run" in run("compare", "a", "nowhere", status=2)[1]
+
+
+def test_a_run_from_before_a_setting_existed_counts_as_one_at_its_default(experiment, run, orl, tmp_path):
+    runs = {"old": [], "new": ["seed=1"], "other": ["split_seed=1"]}
+    for name, settings in runs.items():
+        experiment("eigenfaces", f"--workdir={name}", "crop=28,23", *settings)
+    for record, newer in (("config.json", ("split_seed", "detector")), ("inputs.json", ("facejax_defaults",))):
+        stored = json.loads((tmp_path / "old" / record).read_text())
+        for name in newer:
+            del stored[name]
+        (tmp_path / "old" / record).write_text(json.dumps(stored))
+
+    rows, _ = run("compare", "new", "old", "other", "--json")
+    assert sorted((row["runs"], row["settings"]) for row in rows) == [
+        (["new", "old"], {"split_seed": 0}),
+        (["other"], {"split_seed": 1}),
+    ]
