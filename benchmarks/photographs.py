@@ -15,7 +15,7 @@ import onnxruntime
 
 import facejax
 from benchmarks.growth import twelve_megapixels
-from benchmarks.timing import output_of, race, report, seconds
+from benchmarks.timing import compare, output_of, race, report, seconds
 from facejax.data.lfw import image_folder
 from facejax.detection.yunet_network import YUNET
 from facejax.io.downloads import fetch
@@ -83,11 +83,8 @@ def verifying(first, second, python, folder):
     ours = partial(output_of, [*FACEJAX, "verify", first, second])
     module = "face_recognition.face_recognition_cli"
     theirs = partial(output_of, [python, "-W", "ignore", "-m", module, folder / "known", second])
-    first_time = seconds(ours)
+    compare("`facejax verify`, a whole process", ours, {"face_recognition": theirs})
     assert ours().startswith("same") and theirs().endswith(",same\n")
-    times = race({"ours": ours, "theirs": theirs})
-    compiling = first_time - times["ours"]
-    report("`facejax verify`, a whole process", times["ours"], "face_recognition", times["theirs"], compiling)
 
 
 def with_one_face(paths):

@@ -1,6 +1,6 @@
 """Fitting 5,000 pairs of 4,096-d features, beside scikit-learn: among 185 faces, as in the study, and 1,000.
 
-Both sides first project the faces onto the space that they span, and solve there.
+We first project the faces onto the space that they span, and solve there. scikit-learn runs with that step and without.
 """
 
 from functools import partial

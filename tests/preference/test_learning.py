@@ -31,13 +31,15 @@ def differences(rng):
 @pytest.mark.parametrize("cost", [0.05, 20.0])
 def test_solvers_agree_with_scikit_learn(differences, rng, cost):
     signs, costs, zeros = rng.choice([-1, 1], 120), np.full(120, cost), np.zeros(120)
-    x, options = differences * signs[:, None], {"C": cost, "fit_intercept": False, "tol": 1e-8, "max_iter": 10**6}
+    x, options = differences * signs[:, None], {"fit_intercept": False, "tol": 1e-8, "max_iter": 10**6}
     np.testing.assert_allclose(
-        logistic(differences, costs, zeros), LogisticRegression(**options).fit(x, signs).coef_[0], atol=2e-3
+        logistic(differences, costs, zeros),
+        LogisticRegression(alpha=1 / cost, **options).fit(x, signs).coef_[0],
+        atol=2e-3,
     )
     np.testing.assert_allclose(
         linear_svm(differences, costs, zeros, 1e-6),
-        LinearSVC(loss="hinge", **options).fit(x, signs).coef_[0],
+        LinearSVC(C=cost, loss="hinge", **options).fit(x, signs).coef_[0],
         atol=1e-2,
     )
     both_ways = SVC(C=cost, gamma=0.25, tol=1e-6).fit(np.r_[differences, -differences], np.repeat([1, -1], 120))
