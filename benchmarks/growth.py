@@ -4,6 +4,7 @@ Compiled programs are cached, and detections and prepared faces are not. Further
 `calls` chooses the Python calls.
 """
 
+import itertools
 import os
 import pickle
 import shlex
@@ -42,6 +43,7 @@ JOBS = {
     "evaluate pairs.bin": "60 pairs of crops",
     "import network.onnx -o out/model": "A network of 2.5 million weights",
     "experiments.arcface --config.data=train.rec --config.train.steps=10": "5,000 crops",
+    "experiments.arcface --config.data=people.zip --config.train.steps=10": "120 photographs of 30 people, zipped",
     "experiments.triplet --preset finetune --config.data=people --config.train.steps=5": "120 photographs of 30 people",
     "experiments.eigenfaces --config.data=people": "The same",
     "experiments.triplet --config.data=people --config.train.steps=40 --config.model.widths=32,64": "The same",
@@ -67,6 +69,7 @@ def make_inputs(people, times, folder):
         image.resize((side, side)).save(folder / "mixed" / f"face{number}.jpg")
         if number < 3 * times:
             twelve_megapixels(photographs[0], folder / "large" / f"{number}.jpg")
+    shutil.make_archive(folder / "people", "zip", folder / "people")
     pairs = (rng.choice(len(people), 2, replace=False) for _ in range(10 * len(people)))
     (folder / "choices.csv").write_text("".join(f"face{a}.jpg,face{b}.jpg,{int(b > a)}\n" for a, b in pairs))
     for part in range(times):
@@ -111,11 +114,17 @@ def time_calls(folder):
     """The seconds that each Python call takes in a process that has made it before."""
     first, second = sorted((folder / "people" / "0").iterdir())[:2]
     crowd, people = facejax.Gallery(folder / "crowd.db"), facejax.Gallery(folder / "people.db")
+    outputs = (folder / f"output{number}" for number in itertools.count())
+    model = facejax.load_model()
+    faces = facejax.face_set(folder / "people", crop=model.crop)
     calls = {
         "verify(a, b)": lambda: facejax.verify(first, second),
         "crowd.identify(a)": lambda: crowd.identify(first),
         "crowd.identify(a, top=3)": lambda: crowd.identify(first, top=3),
         "list(people.identify_video(clip))": lambda: list(people.identify_video(folder / "clip.mp4")),
+        "cluster(photos, out)": lambda: facejax.cluster(folder / "people", next(outputs)),
+        'reembed(people, out, "dlib")': lambda: facejax.reembed(folder / "people.db", next(outputs), "dlib"),
+        "train(model, faces, steps=2, fine_tune=True)": lambda: facejax.train(model, faces, steps=2, fine_tune=True),
         "evaluate(pairs)": lambda: facejax.evaluate(folder / "pairs.bin"),
         "import_model(network)": lambda: facejax.import_model(folder / "network.onnx"),
         "face_set(records)": lambda: facejax.face_set(folder / "train.rec"),
