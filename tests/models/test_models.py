@@ -28,6 +28,19 @@ def test_the_papers_network_has_its_layers():
     assert shapes(PatchNetwork(skip=False), np.zeros((1, 39, 31, 2)))["dense"][-1] == 160
 
 
+def test_a_leak_keeps_that_share_of_what_a_relu_would_drop():
+    def features(leak):
+        return PatchNetwork((2, 2, 2, 2), 3, skip=False, batch_norm=False, leak=leak).apply(variables, patches)
+
+    patches = -np.ones((1, 31, 31, 1), np.float32)
+    variables = jax.eval_shape(PatchNetwork((2, 2, 2, 2), 3, skip=False, batch_norm=False).init, KEY, patches)
+    variables = jax.tree.map(lambda x: np.full(x.shape, x.ndim > 2, np.float32), variables)  # Kernels of 1, no bias.
+    variables["params"]["dense"] *= -1
+    fan_in = 16 * 18 * 18 * 8 * 2
+    np.testing.assert_allclose(features(0.5), np.full((1, 3), fan_in * 0.5**4))
+    assert not features(0.0).any()
+
+
 def test_the_verifier_has_its_layers():
     found = shapes(Verifier(), np.zeros(27 * 160), np.zeros(27 * 160))
     assert (found["local_kernels"], found["hidden"]["kernel"], found["output"]["kernel"]) == (

@@ -6,8 +6,9 @@ import pytest
 
 import facejax
 from experiments import deepid, triplet
+from facejax.losses.base import Context
 from facejax.models.scorers import Verifier
-from facejax.runs.deepid import patch_task
+from facejax.runs.deepid import loss_from, patch_task
 from facejax.runs.triplet import model_from, train_embedding
 from facejax.training.log import read_history
 from facejax.training.loop import train
@@ -38,7 +39,7 @@ def test_every_parameter_of_all_27_networks_trains(demo_faces, tmp_path, preset)
         assert state.extras["margin"].min() > 0.3
 
 
-@pytest.mark.parametrize("preset", ["deepid2plus", "deepid3", "celeba", "celeba_softmax"])
+@pytest.mark.parametrize("preset", ["deepid2plus", "deepid3", "celeba", "celeba_best", "celeba_softmax"])
 def test_the_other_presets_train_every_parameter(demo_faces, tmp_path, preset):
     config, faces = deepid.get_config(preset), demo_faces[:80]
     config.model.update(patches=(1,), widths=(8, 8, 8, 8), features=16, patch_size=(31, 31))
@@ -50,6 +51,20 @@ def test_the_other_presets_train_every_parameter(demo_faces, tmp_path, preset):
     first, *_, last = read_history(tmp_path)
     for loss in ("identity_loss", "stage_loss")[: 1 + config.model.supervise]:
         assert last[loss] < 0.7 * first[loss]
+
+
+def test_a_softmax_beside_another_loss_is_added_at_its_weight(rng):
+    def loss_with(**settings):
+        config = deepid.get_config()
+        config.train.update(settings)
+        context = Context({"centres": centres}, {}, step=9, steps=10, key=jax.random.key(0))
+        return loss_from(config.train)(embeddings, np.arange(8) // 2, context).value
+
+    embeddings, centres = rng.normal(size=(8, 5)).astype(np.float32), rng.normal(size=(1, 4, 5)).astype(np.float32)
+    expected = loss_with(loss="npair") + 0.75 * loss_with(loss="softmax")
+    assert loss_with(loss="npair", identity_weight=0.75) == pytest.approx(expected)
+    with pytest.raises(facejax.FacejaxError, match="beside another loss"):
+        loss_with(loss="softmax", identity_weight=0.75)
 
 
 @pytest.mark.parametrize("network_rate", [0.0, 1e-5])
