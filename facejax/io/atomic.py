@@ -6,7 +6,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,26 +28,32 @@ def draft_folder(parent: Path) -> Iterator[Path]:
     try:
         folder.mkdir(mode=0o700)
         yield folder
-        shutil.rmtree(folder)
+        _remove(folder)
     except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            _remove(folder)
         raise
 
 
+def _remove(folder: Path) -> None:
+    for inner, _, _ in folder.walk():
+        inner.chmod(0o700)  # A read-only folder cannot be emptied.
+    shutil.rmtree(folder)
+
+
 @contextmanager
-def staged(path: Path, private: bool = False) -> Iterator[Path]:
+def staged(path: Path, private: bool = False, over_folder: bool = False) -> Iterator[Path]:
     """Yield a path at which to build a file or a new folder; it becomes `path` once it is whole.
 
-    A `private` result is for its owner alone. Any other keeps the permissions of the file that it replaces.
+    A `private` result is for its owner alone. Any other keeps the permissions of the file that it replaces. Only with
+    `over_folder` does it replace a folder that holds anything.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     with draft_folder(path.parent) as folder:
         draft = folder / path.name
         try:
             yield draft
-            for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
-                with file.open("r+b") as written:
-                    os.fsync(written.fileno())
+            _write_through(draft)
         except OSError as error:
             name_full_disk(error, path)
             raise
@@ -55,7 +61,28 @@ def staged(path: Path, private: bool = False) -> Iterator[Path]:
             draft.chmod(0o700 if draft.is_dir() else 0o600)
         elif path.is_file():
             shutil.copymode(path, draft)
-        draft.replace(path)
+        if over_folder:
+            _swap_folders(draft, path, aside=folder / ".replaced")
+        else:
+            draft.replace(path)
+
+
+def _write_through(draft: Path) -> None:
+    """Wait until every file is on the disk. Windows does that only for one that is open for writing."""
+    for file in [draft, *draft.rglob("*")]:
+        if file.is_file(follow_symlinks=False):
+            with file.open("r+b" if os.access(file, os.W_OK) else "rb") as written:
+                os.fsync(written.fileno())
+
+
+def _swap_folders(new: Path, path: Path, aside: Path) -> None:
+    """It takes two renames. If the second does not happen, the old folder is put back."""
+    try:
+        path.rename(aside)
+        new.rename(path)
+    finally:
+        if not path.exists():
+            aside.rename(path)
 
 
 def name_full_disk(error: OSError, path: Path) -> None:

@@ -30,7 +30,7 @@ def save(folder: Path, tree: Any, description: dict[str, Any], overwrite: bool =
         raise FacejaxError(f"{folder}: already exists; choose a new folder")
     if replacing:
         describe(folder)  # Refuses to delete anything that is not ours.
-    with staged(folder.resolve(), private=True) as draft, _checkpointer() as checkpointer:
+    with staged(folder.resolve(), private=True, over_folder=replacing) as draft, _checkpointer() as checkpointer:
         write_json(draft / "facejax.json", {"format": FORMAT, **description})
         tree = jax.tree.map(np.asarray, tree)
         _check_room(draft, sum(leaf.nbytes + _OVERHEAD for leaf in jax.tree.leaves(tree)))
@@ -38,7 +38,6 @@ def save(folder: Path, tree: Any, description: dict[str, Any], overwrite: bool =
         checkpointer.wait_until_finished()
         if replacing:
             _copy_users_files(folder, draft)
-            folder.resolve().rename(draft.with_name(".replaced"))  # It is deleted with the draft's folder.
 
 
 def _copy_users_files(folder: Path, draft: Path) -> None:

@@ -2,8 +2,12 @@ import bz2
 import hashlib
 import os
 import socket
+import subprocess
+import sys
+import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -109,6 +113,55 @@ def test_ctrl_c_at_any_step_of_a_write_leaves_a_whole_file_and_no_draft(tmp_path
         write_text(tmp_path / "file", "new")
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
     assert (tmp_path / "file").read_text() in ("old", "new")
+
+
+@pytest.mark.parametrize(("call", "number"), [("fsync", 2), ("rename", 1), ("rename", 2)])
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_ctrl_c_while_a_model_is_replaced_leaves_a_whole_one(tmp_path, monkeypatch, call, number, moment):
+    folder, calls = tmp_path / "model", []
+    checkpoints.save(folder, {"w": np.zeros(3)}, {"value": 0})
+    (folder / "notes.txt").write_text("mine")
+    original = getattr(os, call)
+
+    def interrupted(*arguments):
+        if call == "fsync" or folder in arguments:  # Orbax renames things too.
+            calls.append(arguments)
+            if len(calls) == number:
+                if moment == "after":
+                    original(*arguments)
+                raise KeyboardInterrupt
+        return original(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(os, call, interrupted)
+        checkpoints.save(folder, {"w": np.ones(3)}, {"value": 1}, overwrite=True)
+    assert list(tmp_path.iterdir()) == [folder]
+    assert (folder / "notes.txt").read_text() == "mine"
+    assert checkpoints.restore(folder, {"w": np.zeros(3)})["w"].tolist() == [checkpoints.describe(folder)["value"]] * 3
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_read_only_files_of_the_users_stay_beside_a_replaced_model():
+    script = """if True:
+        import os, pathlib, numpy
+        from facejax.io.checkpoints import save
+        save(pathlib.Path("warm"), {"w": numpy.zeros(3)}, {})  # Another user may be unable to import.
+        if os.getuid() == 0:  # Root ignores permissions.
+            os.chown(".", 1, 1)
+            os.setuid(1)
+        model = pathlib.Path("model")
+        save(model, {"w": numpy.zeros(3)}, {})
+        (model / "kept").mkdir()
+        (model / "kept" / "notes.txt").write_text("mine")
+        (model / "kept" / "notes.txt").chmod(0o400)
+        (model / "kept").chmod(0o500)
+        save(model, {"w": numpy.ones(3)}, {"value": 1}, overwrite=True)
+    """
+    with tempfile.TemporaryDirectory() as name:  # Only its owner can reach pytest's folder.
+        subprocess.run([sys.executable, "-c", script], cwd=name, check=True)
+        assert sorted(path.name for path in Path(name).iterdir()) == ["model", "warm"]
+        assert Path(name, "model", "kept", "notes.txt").read_text() == "mine"
+        assert checkpoints.describe(Path(name, "model"))["value"] == 1
 
 
 def test_checkpoints_keep_the_newest_and_refuse_another_shape_or_format(tmp_path):
