@@ -34,7 +34,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "train.lookalikes": 250,
     },
 }
-_SOFTMAX = {"train.loss": "softmax", "train.lookalikes": 0}
+_SOFTMAX = {"train.loss": "softmax", "train.lookalikes": 0, "train.identity_weight": 0.0}
 CHANGES: dict[str, dict[str, object]] = {
     "unchanged": {},
     "no skip connection": {"model.skip": False},

@@ -16,6 +16,7 @@ from facejax.training.log import read_history
 
 MAIN_SETTINGS = (
     "train.loss",
+    "train.identity_weight",
     "train.steps",
     "train.batch_size",
     "train.optimiser",

@@ -67,6 +67,12 @@ def test_a_softmax_beside_another_loss_is_added_at_its_weight(rng):
         loss_with(loss="softmax", identity_weight=0.75)
 
 
+def test_a_softmax_beside_a_plugins_loss_leaves_it_the_true_labels():
+    config = deepid.get_config()
+    config.train.update(loss="triplet", identity_weight=0.5)
+    assert loss_from(config.train).sampled_rows()[1] == 0
+
+
 @pytest.mark.parametrize("network_rate", [0.0, 1e-5])
 def test_the_verifier_trains_with_each_module_at_its_own_rate(finished_run, demo_faces, tmp_path, network_rate):
     model, verifier = facejax.load_model(finished_run("deepid")), Verifier(2, hidden=32)
