@@ -46,7 +46,7 @@ def compare(runs: Iterable[str | os.PathLike[str]]) -> list[dict[str, Any]]:
     return [
         {
             "runs": [record.folder for record in group],
-            "settings": {name: group[0].settings[name] for name in differing if name in group[0].settings},
+            "settings": {name: one.settings[name] for name in differing for one in group if name in one.settings},
             "accuracy": statistics.mean(record.accuracy for record in group),
             "deviation": statistics.stdev(record.accuracy for record in group) if len(group) > 1 else None,
             "same_test": all(record.test_pairs == groups[0][0].test_pairs for record in group),

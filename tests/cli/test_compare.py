@@ -33,8 +33,8 @@ def test_a_run_from_before_a_setting_existed_counts_as_one_at_its_default(experi
             del stored[name]
         (tmp_path / "old" / record).write_text(json.dumps(stored))
 
-    rows, _ = run("compare", "new", "old", "other", "--json")
+    rows, _ = run("compare", "old", "new", "other", "--json")
     assert sorted((row["runs"], row["settings"]) for row in rows) == [
-        (["new", "old"], {"split_seed": 0}),
+        (["old", "new"], {"split_seed": 0}),
         (["other"], {"split_seed": 1}),
     ]
