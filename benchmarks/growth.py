@@ -124,7 +124,9 @@ def time_calls(folder):
         "list(people.identify_video(clip))": lambda: list(people.identify_video(folder / "clip.mp4")),
         "cluster(photos, out)": lambda: facejax.cluster(folder / "people", next(outputs)),
         'reembed(people, out, "dlib")': lambda: facejax.reembed(folder / "people.db", next(outputs), "dlib"),
-        "train(model, faces, steps=2, fine_tune=True)": lambda: facejax.train(model, faces, steps=2, fine_tune=True),
+        "train(model, faces, fine_tune=True), one pass": lambda: facejax.train(
+            model, faces, steps=len(faces) // 60, fine_tune=True
+        ),
         "evaluate(pairs)": lambda: facejax.evaluate(folder / "pairs.bin"),
         "import_model(network)": lambda: facejax.import_model(folder / "network.onnx"),
         "face_set(records)": lambda: facejax.face_set(folder / "train.rec"),

@@ -1,16 +1,19 @@
 """Training time to 95% on LFW View 1's test pairs, from CelebA: python -m benchmarks.time_to_accuracy CELEBA LFW
 
-Ours is the triplet experiment's `celeba` preset. The peer is the same network in PyTorch, with ArcFace and SGD. It gets
-our crops, augmentation, sampled classes, growing margin and mirrored embeddings, and its rate and scale are tuned on
-View 1's training pairs. A schedule must end to be judged, so each side makes whole runs, each half as long again as
-another. The time of the shortest that reaches the target counts, without compiling. It takes hours on two cores.
+It races recipes, not frameworks. Ours is the triplet experiment's `celeba` preset, which was tuned partly on View 1.
+The peer is the same network in PyTorch, with ArcFace and SGD. It gets our crops, augmentation, sampled classes, growing
+margin and mirrored embeddings, and its settings are tuned one by one on View 1's training pairs.
+
+A schedule must end to be judged, so each side makes whole runs, each half as long again as another, and prints them.
+The time of the shortest that reaches the target counts, without compiling. So a ratio may be off by half, and it rests
+on one seed and 1,000 pairs. It takes hours on two cores.
 """
 
 import argparse
+import math
 import sys
 import time
-from functools import partial
-from itertools import product
+from functools import cache, partial
 
 import jax
 import numpy as np
@@ -34,7 +37,9 @@ from facejax.runs.triplet import model_from, triplet_task
 
 CONFIG = get_config("celeba")
 BATCH = CONFIG.train.people * CONFIG.train.photographs
-RATES, SCALES = (0.03, 0.1, 0.3), (16, 32)
+CHOICES = {"rate": (0.1, 0.03, 0.3), "scale": (32, 16), "margin": (0.5, 0.25), "decay": (5e-4, 2e-3)}
+USUAL = {name: values[0] for name, values in CHOICES.items()}
+MOST_RUNS = 8
 augment = jax.jit(facejax.Augmentation(CONFIG.train.augmentation).__call__)
 
 
@@ -64,34 +69,43 @@ def torch_network():
 
 
 class Peer:
-    """One training of the PyTorch network, with InsightFace's momentum, decay, clipping and schedule."""
+    """One training of the PyTorch network, with InsightFace's momentum, clipping and schedule."""
 
-    def __init__(self, faces, way, steps, rate=0.1, scale=32):
+    def __init__(self, faces, way, steps, rate, scale, margin, decay):
         torch.manual_seed(0)
-        self.faces, self.way, self.steps, self.scale = faces, way, steps, scale
+        self.faces, self.way, self.steps, self.scale, self.margin = faces, way, steps, scale, margin
         self.people, self.labels, self.rng = People(faces.people), faces.labels(), np.random.default_rng(0)
         self.network = torch_network().to(DEVICE, memory_format=way.layout)
         self.centres = nn.Parameter(0.01 * torch.randn(len(self.people.counts), CONFIG.model.features, device=DEVICE))
         weights = [*self.network.parameters(), self.centres]
-        self.optimizer = torch.optim.SGD(weights, rate, 0.9, weight_decay=5e-4, fused=True)
+        self.optimizer = torch.optim.SGD(weights, rate, 0.9, weight_decay=decay, fused=True)
         self.schedule = torch.optim.lr_scheduler.PolynomialLR(self.optimizer, steps, power=2)
-        self.compiled_forward = way.compile(self.forward)
+        self.compiled_loss = way.compile(self.loss)
+        self.next_batch = self.draw()
+
+    def draw(self):
+        """JAX augments the batch in the background, during the step before."""
+        chosen = self.people.photographs(self.rng, BATCH)
+        classes = sample_classes(self.rng, self.labels[chosen], len(self.centres), CONFIG.train.classes)
+        keys = self.rng.integers(2**32, size=(BATCH, 2), dtype=np.uint32)
+        rows = classes.get("rows", np.arange(len(self.centres))).ravel()
+        return augment(keys, self.faces.pixels(chosen)), rows, classes["labels"]
 
     def forward(self, pixels):
         grey = (pixels.float() @ pixels.new_tensor([0.299, 0.587, 0.114], dtype=torch.float32))[:, None]
         with self.way.autocast():
             return self.network(standardised(grey, self.way.layout))
 
+    def loss(self, pixels, rows, labels, margin):
+        return arcface_loss(self.forward(pixels), self.centres[rows], labels.long(), self.scale, margin)
+
     def step(self):
-        chosen = self.people.photographs(self.rng, BATCH)
-        classes = sample_classes(self.rng, self.labels[chosen], len(self.centres), CONFIG.train.classes)
-        pixels = augment(self.rng.integers(2**32, size=(BATCH, 2), dtype=np.uint32), self.faces.pixels(chosen))
-        centres = self.centres[tensor(classes["rows"]).ravel()] if "rows" in classes else self.centres
-        margin = 0.5 * min(1, 4 * self.schedule.last_epoch / self.steps)
+        margin = np.float32(self.margin * min(1, 4 * self.schedule.last_epoch / self.steps))
+        batch = [tensor(x) for x in (*self.next_batch, margin)]
+        self.next_batch = self.draw()
         torch.compiler.cudagraph_mark_step_begin()
         self.optimizer.zero_grad()
-        embeddings = self.compiled_forward(tensor(pixels))
-        loss = arcface_loss(embeddings, centres, tensor(classes["labels"]).long(), self.scale, margin)
+        loss = self.compiled_loss(*batch)
         loss.backward()
         nn.utils.clip_grad_norm_(self.network.parameters(), 5)
         self.optimizer.step()
@@ -107,7 +121,7 @@ class Peer:
 
 
 def fastest_way(faces):
-    peers = {way: Peer(faces, way, steps=1000) for way in WAYS}
+    peers = {way: Peer(faces, way, 1000, **USUAL) for way in WAYS}
     for peer in peers.values():
         peer.step()
     times = race({way: peer.step for way, peer in peers.items()}, rounds=3)
@@ -117,14 +131,29 @@ def fastest_way(faces):
 def train_theirs(faces, way, settings, steps):
     """The trained peer, and its seconds after the first step, which compiles."""
     torch.compiler.reset()
-    peer = Peer(faces, way, steps, *settings)
+    peer = Peer(faces, way, steps, **settings)
     peer.step()
     return peer, seconds(lambda: [peer.step() for _ in range(steps - 1)])
 
 
-def train_ours(faces, steps):
-    """The trained model, and its seconds less those that JAX spent on compiling."""
-    compiling = []
+def tuned(faces, way, steps, accuracy):
+    """The peer's best settings, changing one at a time."""
+
+    @cache
+    def score(**settings):
+        reached = accuracy(train_theirs(faces, way, settings, steps)[0])
+        print(f"{way}, with {settings}: {reached:.2%}", file=sys.stderr)
+        return reached
+
+    best = USUAL
+    for name, values in CHOICES.items():
+        best = max(({**best, name: value} for value in values), key=lambda settings: score(**settings))
+    return best
+
+
+def train_ours(faces, compiling, steps):
+    """The trained model, and its seconds less those that JAX spent on compiling, which `compiling` gets."""
+    compiling.clear()
 
     def count(event, duration, **_):
         if event.startswith("/jax/core/compile/") and not event.endswith("jaxpr_trace_duration"):  # Traces nest.
@@ -132,7 +161,7 @@ def train_ours(faces, steps):
 
     jax.monitoring.register_event_duration_secs_listener(count)
     started = time.perf_counter()
-    model = triplet_task(model_from(CONFIG, faces), faces, CONFIG, steps).run(None, 0, 0)
+    model = triplet_task(model_from(CONFIG, faces), faces, CONFIG, steps).run(None, 0, math.inf)
     taken = time.perf_counter() - started
     jax.monitoring.unregister_event_duration_listener(count)
     return model, taken - sum(compiling)
@@ -140,7 +169,7 @@ def train_ours(faces, steps):
 
 def accuracy_on(view, lfw, crop):
     """A function from a model to its accuracy on one of LFW's lists of pairs."""
-    source = open_source(lfw)
+    source = open_source(f"lfw:{lfw}")
     faces = prepare_source(source, crop, False, None)
     used, pairs = read_pairs(source.views[view]()[0], faces.names, faces.people).compact()
 
@@ -154,15 +183,17 @@ def accuracy_on(view, lfw, crop):
 def seconds_to_reach(target, name, train, accuracy, steps):
     """The time of the shortest run that reaches the target, searching up or down from this many steps."""
     best, missed = None, False
-    while best is None or not missed:
+    for _ in range(MOST_RUNS):
         model, taken = train(steps)
         reached = accuracy(model)
         print(f"{name}: {reached:.2%} after {steps} steps, in {taken:.0f} s", file=sys.stderr)
         if reached >= target:
-            best, steps = taken, steps * 2 // 3
+            best, steps = taken, max(2, steps * 2 // 3)
         else:
             missed, steps = True, steps * 3 // 2
-    return best
+        if best and missed:
+            return best
+    sys.exit(f"{name}: these runs were all {'too short' if missed else 'longer than needed'}; choose other --steps")
 
 
 def main():
@@ -170,8 +201,8 @@ def main():
     parser.add_argument("celeba")
     parser.add_argument("lfw")
     parser.add_argument("--target", type=float, default=0.95)
-    parser.add_argument("--steps", type=int, nargs=2, default=(3000, 6000), help="of our first run, and of the peer's")
-    parser.add_argument("--tuning-steps", type=int, default=1000)
+    parser.add_argument("--steps", type=int, nargs=2, default=(3000, 6750), help="of our first run, and of the peer's")
+    parser.add_argument("--tuning-steps", type=int, default=2000)
     given = parser.parse_args()
     crop = head_crop(*CONFIG.crop, zoom=CONFIG.zoom)
     faces = facejax.face_set(given.celeba, crop=crop).photographed(2)
@@ -180,16 +211,11 @@ def main():
     development, test = (accuracy_on(view, given.lfw, crop) for view in ("view1-train", "view1"))
 
     way = fastest_way(faces)
-    tried = {}
-    for settings in product(RATES, SCALES):
-        tried[settings] = development(train_theirs(faces, way, settings, given.tuning_steps)[0])
-        print(f"{way}, at a rate and a scale of {settings}: {tried[settings]:.2%}", file=sys.stderr)
-    their_training = partial(train_theirs, faces, way, max(tried, key=tried.get))
-
-    compiling = seconds(lambda: train_ours(faces, 1)[1])
-    ours = seconds_to_reach(given.target, "facejax", partial(train_ours, faces), test, given.steps[0])
+    their_training = partial(train_theirs, faces, way, tuned(faces, way, given.tuning_steps, development))
+    compiling = []
+    ours = seconds_to_reach(given.target, "facejax", partial(train_ours, faces, compiling), test, given.steps[0])
     theirs = seconds_to_reach(given.target, str(way), their_training, test, given.steps[1])
-    report(f"Training to {given.target:.0%}", ours, f"{way}, ArcFace and SGD", theirs, compiling)
+    report(f"Training to {given.target:.0%}", ours, f"{way}, ArcFace and SGD", theirs, sum(compiling))
 
 
 if __name__ == "__main__":
