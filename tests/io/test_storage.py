@@ -67,6 +67,7 @@ def test_a_download_from_the_hub(server, tmp_path, python):
         "HF_HUB_OFFLINE": "0",
         "HF_HOME": str(tmp_path / "hub"),
         "HF_HUB_DISABLE_TELEMETRY": "1",
+        "HF_HUB_ETAG_TIMEOUT": "30",  # An inherited one may be longer than the hub's HTTP client can wait.
     }
     python("-c", script, "w.dat", SHA256, "hf:makers/net", **hub)
     assert [path.read_bytes() for path in (tmp_path / "models").iterdir()] == [WEIGHTS]
