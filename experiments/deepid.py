@@ -3,7 +3,7 @@
     python -m experiments.deepid                                    the demo faces
     python -m experiments.deepid --config.data=lfw                  LFW View 1
     python -m experiments.deepid --config.data=photos               a folder with a subfolder for each person
-    python -m experiments.deepid --preset celeba --config.data=CELEBA       N-pair loss: 97.10% on LFW, in an hour
+    python -m experiments.deepid --preset celeba_best --config.data=CELEBA     97.67% on LFW, in two hours
 
 The same command resumes an interrupted run. docs/results.md has the other run times and accuracies.
 """
