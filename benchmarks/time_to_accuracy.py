@@ -5,15 +5,16 @@ The peer is the same network in PyTorch, with ArcFace and SGD. It gets our crops
 margin and mirrored embeddings, and its settings are tuned one by one on View 1's training pairs.
 
 A schedule must end to be judged, so each side makes whole runs, each half as long again as another, and prints them.
-The time of the shortest that reaches the target counts, without compiling. So a ratio may be off by half, and it rests
-on one seed and 1,000 pairs. It takes hours on two cores.
+The shortest that reaches the target counts. So a ratio may be off by half, and it rests on one seed and 1,000 pairs.
+A machine drifts over the hours that this takes, so the steps' times come from shorter runs in turn, without compiling.
 """
 
 import argparse
+import json
 import math
 import sys
 import time
-from functools import cache, partial
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -25,6 +26,7 @@ import facejax
 from benchmarks.backbone_step import arcface_loss
 from benchmarks.pytorch import DEVICE, WAYS, standardised, tensor
 from benchmarks.timing import race, report, seconds
+from benchmarks.torch_backbones import compact_net
 from experiments.triplet import get_config
 from facejax.data.faceset import prepare_source
 from facejax.data.pairs import read_pairs
@@ -40,32 +42,13 @@ BATCH = CONFIG.train.people * CONFIG.train.photographs
 CHOICES = {"rate": (0.1, 0.03, 0.3), "scale": (32, 16), "margin": (0.5, 0.25), "decay": (5e-4, 2e-3)}
 USUAL = {name: values[0] for name, values in CHOICES.items()}
 MOST_RUNS = 8
+TIMED_STEPS = 800  # Enough for our sampler to look for lookalikes again.
 augment = jax.jit(facejax.Augmentation(CONFIG.train.augmentation).__call__)
 
 
-class Residual(nn.Sequential):
-    def forward(self, x):
-        return F.relu(x + super().forward(x))
-
-
 def torch_network():
-    """CompactNet, at the preset's sizes."""
-
-    def conv(inputs, outputs, side, padding=0):
-        return nn.Conv2d(inputs, outputs, side, padding=padding, bias=False)
-
-    layers, inputs = [], 1
-    for stage, (width, depth) in enumerate(zip(CONFIG.model.widths, CONFIG.model.depths, strict=True)):
-        layers += [conv(inputs, width, 3 if stage else 4), nn.MaxPool2d(2), nn.BatchNorm2d(width), nn.ReLU(True)]
-        for _ in range(depth):
-            first, second = ([conv(width, width, 3, 1), nn.BatchNorm2d(width)] for _ in range(2))
-            layers.append(Residual(*first, nn.ReLU(True), *second))
-        inputs = width
-    top = 4 * inputs // 3
-    trunk = nn.Sequential(*layers, conv(inputs, top, 2), nn.BatchNorm2d(top), nn.ReLU(True), nn.Flatten())
-    flat = trunk(torch.zeros(2, 1, *CONFIG.crop)).shape[1]
-    features = CONFIG.model.features
-    return nn.Sequential(trunk, nn.Linear(flat, features, bias=False), nn.BatchNorm1d(features))
+    sizes = CONFIG.model
+    return compact_net((1, *CONFIG.crop), sizes.widths, sizes.depths, sizes.features)
 
 
 class Peer:
@@ -129,31 +112,16 @@ def fastest_way(faces):
 
 
 def train_theirs(faces, way, settings, steps):
-    """The trained peer, and its seconds after the first step, which compiles."""
+    """The trained peer, and its seconds a step after the first, which compiles."""
     torch.compiler.reset()
     peer = Peer(faces, way, steps, **settings)
     peer.step()
-    return peer, seconds(lambda: [peer.step() for _ in range(steps - 1)])
+    return peer, seconds(lambda: [peer.step() for _ in range(steps - 1)]) / (steps - 1)
 
 
-def tuned(faces, way, steps, accuracy):
-    """The peer's best settings, changing one at a time."""
-
-    @cache
-    def score(**settings):
-        reached = accuracy(train_theirs(faces, way, settings, steps)[0])
-        print(f"{way}, with {settings}: {reached:.2%}", file=sys.stderr)
-        return reached
-
-    best = USUAL
-    for name, values in CHOICES.items():
-        best = max(({**best, name: value} for value in values), key=lambda settings: score(**settings))
-    return best
-
-
-def train_ours(faces, compiling, steps):
-    """The trained model, and its seconds less those that JAX spent on compiling, which `compiling` gets."""
-    compiling.clear()
+def train_ours(faces, steps):
+    """The trained model, its seconds a step, and the seconds of compiling that those leave out."""
+    compiling = []
 
     def count(event, duration, **_):
         if event.startswith("/jax/core/compile/") and not event.endswith("jaxpr_trace_duration"):  # Traces nest.
@@ -164,58 +132,86 @@ def train_ours(faces, compiling, steps):
     model = triplet_task(model_from(CONFIG, faces), faces, CONFIG, steps).run(None, 0, math.inf)
     taken = time.perf_counter() - started
     jax.monitoring.unregister_event_duration_listener(count)
-    return model, taken - sum(compiling)
+    return model, (taken - sum(compiling)) / steps, sum(compiling)
 
 
-def accuracy_on(view, lfw, crop):
-    """A function from a model to its accuracy on one of LFW's lists of pairs."""
-    source = open_source(f"lfw:{lfw}")
-    faces = prepare_source(source, crop, False, None)
-    used, pairs = read_pairs(source.views[view]()[0], faces.names, faces.people).compact()
+class Runs:
+    """The accuracies of whole trainings, on View 1's two lists. Each is kept in a folder, and so is trained once."""
 
-    def accuracy(model):
-        a, b = np.asarray(unit(model.embed_crops(faces[used])))[pairs.indices.T]
-        return judged_right(1 - np.sum(a * b, 1), pairs.same, pairs.folds).mean()
+    def __init__(self, celeba, lfw, folder):
+        crop = head_crop(*CONFIG.crop, zoom=CONFIG.zoom)
+        self.faces = facejax.face_set(celeba, crop=crop).photographed(2)
+        self.source = open_source(f"lfw:{lfw}")
+        self.lfw = prepare_source(self.source, crop, False, None)
+        self.way = fastest_way(self.faces)
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
 
-    return accuracy
+    def ours(self, steps):
+        return self.kept(f"facejax, {steps} steps", lambda: train_ours(self.faces, steps)[0])
+
+    def theirs(self, steps, settings):
+        name = ", ".join(["PyTorch", f"{steps} steps", *(f"{key} {value}" for key, value in settings.items())])
+        return self.kept(name, lambda: train_theirs(self.faces, self.way, settings, steps)[0])
+
+    def kept(self, name, train):
+        file = self.folder / f"{name}.json"
+        if not file.exists():
+            model = train()
+            file.write_text(json.dumps({view: self.accuracy(model, view) for view in ("view1-train", "view1")}))
+        print(f"{name}: {file.read_text()}", file=sys.stderr)
+        return json.loads(file.read_text())
+
+    def accuracy(self, model, view):
+        used, pairs = read_pairs(self.source.views[view]()[0], self.lfw.names, self.lfw.people).compact()
+        a, b = np.asarray(unit(model.embed_crops(self.lfw[used])))[pairs.indices.T]
+        return float(judged_right(1 - np.sum(a * b, 1), pairs.same, pairs.folds).mean())
 
 
-def seconds_to_reach(target, name, train, accuracy, steps):
-    """The time of the shortest run that reaches the target, searching up or down from this many steps."""
+def tuned(runs, steps):
+    """The peer's best settings, changing one at a time."""
+    best = USUAL
+    for name, values in CHOICES.items():
+        tried = [{**best, name: value} for value in values]
+        best = max(tried, key=lambda settings: runs.theirs(steps, settings)["view1-train"])
+    return best
+
+
+def steps_to_reach(target, run, steps):
+    """The shortest run that reaches the target, searching up or down from this many steps."""
     best, missed = None, False
     for _ in range(MOST_RUNS):
-        model, taken = train(steps)
-        reached = accuracy(model)
-        print(f"{name}: {reached:.2%} after {steps} steps, in {taken:.0f} s", file=sys.stderr)
-        if reached >= target:
-            best, steps = taken, max(2, steps * 2 // 3)
+        if run(steps)["view1"] >= target:
+            best, steps = steps, max(2, steps * 2 // 3)
         else:
             missed, steps = True, steps * 3 // 2
         if best and missed:
             return best
-    sys.exit(f"{name}: these runs were all {'too short' if missed else 'longer than needed'}; choose other --steps")
+    sys.exit(f"These runs were all {'too short' if missed else 'longer than needed'}; choose other --steps")
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.time_to_accuracy", description=__doc__)
     parser.add_argument("celeba")
     parser.add_argument("lfw")
+    parser.add_argument("folder", help="keeps each run's accuracy, so that the same command resumes")
     parser.add_argument("--target", type=float, default=0.95)
     parser.add_argument("--steps", type=int, nargs=2, default=(3000, 6750), help="of our first run, and of the peer's")
-    parser.add_argument("--tuning-steps", type=int, default=2000)
+    parser.add_argument("--tuning-steps", type=int, default=1000)
     given = parser.parse_args()
-    crop = head_crop(*CONFIG.crop, zoom=CONFIG.zoom)
-    faces = facejax.face_set(given.celeba, crop=crop).photographed(2)
-    weights = sum(x.size for x in jax.tree.leaves(model_from(CONFIG, faces).variables["network"]["params"]))
+    runs = Runs(given.celeba, given.lfw, given.folder)
+    weights = sum(x.size for x in jax.tree.leaves(model_from(CONFIG, runs.faces).variables["network"]["params"]))
     assert weights == sum(x.numel() for x in torch_network().parameters())
-    development, test = (accuracy_on(view, given.lfw, crop) for view in ("view1-train", "view1"))
 
-    way = fastest_way(faces)
-    their_training = partial(train_theirs, faces, way, tuned(faces, way, given.tuning_steps, development))
-    compiling = []
-    ours = seconds_to_reach(given.target, "facejax", partial(train_ours, faces, compiling), test, given.steps[0])
-    theirs = seconds_to_reach(given.target, str(way), their_training, test, given.steps[1])
-    report(f"Training to {given.target:.0%}", ours, f"{way}, ArcFace and SGD", theirs, sum(compiling))
+    settings = tuned(runs, given.tuning_steps)
+    our_steps = steps_to_reach(given.target, runs.ours, given.steps[0])
+    their_steps = steps_to_reach(given.target, lambda steps: runs.theirs(steps, settings), given.steps[1])
+
+    _, before = train_theirs(runs.faces, runs.way, settings, TIMED_STEPS // 2)
+    _, our_step, compiling = train_ours(runs.faces, TIMED_STEPS)
+    _, after = train_theirs(runs.faces, runs.way, settings, TIMED_STEPS // 2)
+    job, peer = f"Training to {given.target:.0%}, in {our_steps} steps", f"{runs.way}, in {their_steps} steps"
+    report(job, our_steps * our_step, peer, their_steps * (before + after) / 2, compiling)
 
 
 if __name__ == "__main__":

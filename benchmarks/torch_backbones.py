@@ -1,5 +1,6 @@
-"""MobileFaceNet and IResNet in PyTorch."""
+"""CompactNet, MobileFaceNet and IResNet in PyTorch."""
 
+import torch
 from torch import nn
 
 
@@ -16,6 +17,25 @@ class Residual(nn.Module):
 class View(nn.Module):
     def forward(self, x):
         return x.view(x.size(0), -1)
+
+
+def compact_net(shape, widths, depths, features):
+    """For faces of this shape, channels first."""
+
+    def conv(inputs, outputs, side, padding=0):
+        return nn.Conv2d(inputs, outputs, side, padding=padding, bias=False)
+
+    layers, inputs = [], shape[0]
+    for stage, (width, depth) in enumerate(zip(widths, depths, strict=True)):
+        layers += [conv(inputs, width, 3 if stage else 4), nn.MaxPool2d(2), nn.BatchNorm2d(width), nn.ReLU(True)]
+        for _ in range(depth):
+            first, second = ([conv(width, width, 3, 1), nn.BatchNorm2d(width)] for _ in range(2))
+            layers += [Residual(nn.Sequential(*first, nn.ReLU(True), *second)), nn.ReLU(True)]
+        inputs = width
+    top = 4 * inputs // 3
+    trunk = nn.Sequential(*layers, conv(inputs, top, 2), nn.BatchNorm2d(top), nn.ReLU(True), nn.Flatten())
+    flat = trunk(torch.zeros(2, *shape)).shape[1]
+    return nn.Sequential(trunk, nn.Linear(flat, features, bias=False), nn.BatchNorm1d(features))
 
 
 def layer(inputs, outputs, side, stride=1, groups=1, linear=False, padded=True):

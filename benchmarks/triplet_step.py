@@ -26,27 +26,21 @@ from benchmarks.pytorch import (
     torch_step,
 )
 from benchmarks.timing import compare
+from benchmarks.torch_backbones import compact_net
 from experiments.triplet import get_config
 from facejax.detection.align import head_crop
 from facejax.losses import triplet_loss
 from facejax.runs.triplet import model_from, triplet_task
 
 
-def torch_network(params):
-    def conv(name):
-        weight = tensor(params[name]).permute(0, 3, 1, 2)
-        layer = nn.Conv2d(weight.shape[1], len(weight), weight.shape[2], bias=False)
-        layer.weight.data = weight.contiguous()
-        return layer
-
-    layers = []
-    for layer in map(conv, ("conv0", "conv1", "conv2")):
-        layers += [layer, nn.MaxPool2d(2), nn.BatchNorm2d(layer.out_channels), nn.ReLU(inplace=True)]
-    top, weight = conv("top"), tensor(params["dense"])[:, 0, 0]
-    dense = nn.Linear(*weight.shape[::-1], bias=False)
-    dense.weight.data = weight
-    layers += [top, nn.BatchNorm2d(top.out_channels), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers, nn.Flatten(), dense, nn.BatchNorm1d(len(weight)))
+def torch_network(network, params):
+    """This CompactNet, which has no residual blocks, with its weights."""
+    theirs = compact_net((3, *network.size), network.widths, network.depths, network.features)
+    convolutions = [layer for layer in theirs.modules() if isinstance(layer, nn.Conv2d)]
+    for layer, name in zip(convolutions, ("conv0", "conv1", "conv2", "top"), strict=True):
+        layer.weight.data = tensor(params[name]).permute(0, 3, 1, 2).contiguous()
+    theirs[1].weight.data = tensor(params["dense"])[:, 0, 0]
+    return theirs
 
 
 def grouped_loss(embeddings, labels, photographs):
@@ -87,15 +81,15 @@ def race(people, photographs):
     variables = model.variables["network"]
     with jax.default_matmul_precision("highest"):
         embeddings, _ = model.network.apply(variables, np.float32(batch["faces"]), True, mutable="batch_stats")
-    params, size = variables["params"], model.network.size
+    network, size = partial(torch_network, model.network, variables["params"]), model.network.size
     library = losses.TripletMarginLoss(0.2, distance=distances.LpDistance(power=2))
     grouped = partial(grouped_loss, photographs=photographs)
     for loss in (library, grouped):
         with full_precision():
-            expected = their_loss(torch_network(params), batch, size, Way(), loss)().item()
+            expected = their_loss(network(), batch, size, Way(), loss)().item()
         np.testing.assert_allclose(triplet_loss(embeddings, batch["labels"], "all")[0], expected, 0.002)
-    peers = {str(way): their_step(torch_network(params), batch, size, way, way.compile(grouped)) for way in WAYS}
-    peers["PyTorch with PML"] = their_step(torch_network(params), batch, size, Way(True, HAS_BFLOAT16), library)
+    peers = {str(way): their_step(network(), batch, size, way, way.compile(grouped)) for way in WAYS}
+    peers["PyTorch with PML"] = their_step(network(), batch, size, Way(True, HAS_BFLOAT16), library)
     compare(f"Triplet step, batch {people * photographs}", ours, peers, rounds=5, round_seconds=0.5)
 
 
