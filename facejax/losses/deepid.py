@@ -1,5 +1,6 @@
 """The loss of one DeepID patch network, as an object for `facejax.train`."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import jax
@@ -12,6 +13,7 @@ from facejax.losses.identity import lowest_error_margin, similarity_loss
 from facejax.ops.distances import unit
 
 _RECENT_BATCHES = 8  # DeepID2's margin is fitted to the pairs of this many.
+_IDENTITY = "identity "
 
 
 @register_loss("deepid")
@@ -31,39 +33,59 @@ class DeepIDLoss(Loss):
 
     def init(self, key: PRNGKeyArray, embeddings: jax.ShapeDtypeStruct, people: int) -> dict[str, Array]:
         """The identity loss's parameters, stacked over the stages."""
-        stages = embeddings.shape[0] if embeddings.ndim == 3 else 1
-        one_stage = jax.ShapeDtypeStruct(embeddings.shape[-2:], embeddings.dtype)
+        stages, one_stage = _stages_of(embeddings)
         return jax.vmap(lambda key: self.identity.init(key, one_stage, people))(jax.random.split(key, stages))
 
     def init_state(self, embeddings: jax.ShapeDtypeStruct) -> dict[str, Array]:
-        """The similarity loss's margin, and the pairs that it is fitted to."""
-        count = _RECENT_BATCHES * embeddings.shape[-2]
-        return {"margin": jnp.ones(()), "recent": _packed(jnp.ones(count), same=jnp.zeros(count, bool))}
+        """The similarity loss's margin, the pairs that it is fitted to, and each stage's state of the identity loss."""
+        stages, one_stage = _stages_of(embeddings)
+        count = _RECENT_BATCHES * one_stage.shape[0]
+        recent = _packed(jnp.ones(count), same=jnp.zeros(count, bool))
+        return {"margin": jnp.ones(()), "recent": recent, **_stacked([self.identity.init_state(one_stage)] * stages)}
 
     def sampled_rows(self) -> tuple[tuple[str, ...], int]:
         """The identity loss's."""
         return self.identity.sampled_rows()
 
     def __call__(self, embeddings: Float[Array, "*stages batch d"], labels: Labels, context: Context) -> Result:
-        deepid, *stages = embeddings if embeddings.ndim == 3 else [embeddings]
+        stages = embeddings if embeddings.ndim == 3 else embeddings[None]
 
-        def identify(features: Array, number: int) -> Result:
-            params = {name: stacked[number] for name, stacked in context.params.items()}
-            return as_result(self.identity(features, labels, context._replace(params=params, state={})))
+        def identify(stage: int) -> Result:
+            params = {name: stacked[stage] for name, stacked in context.params.items()}
+            state = _of_stage(context.state, stage)
+            result = as_result(self.identity(stages[stage], labels, context._replace(params=params, state=state)))
+            return result._replace(state={**state, **(result.state or {})})
 
-        value, found, _ = identify(deepid, 0)
+        results = [identify(stage) for stage in range(len(stages))]
+        state = _stacked([result.state or {} for result in results])
+        (value, found, _), *earlier = results
         metrics = {"identity_loss": value}
         if "accuracy" in found or "active" in found:
             metrics["accuracy"] = found["accuracy"] if "accuracy" in found else 1 - found["active"]
-        if stages:
-            losses = [identify(features, number).value for number, features in enumerate(stages, 1)]
-            metrics["stage_loss"] = jnp.mean(jnp.array(losses))
+        if earlier:
+            metrics["stage_loss"] = jnp.mean(jnp.array([result.value for result in earlier]))
             value += metrics["stage_loss"]
         if not self.similarity_weight:
-            return Result(value, metrics)
-        similarity, state = _similarity(unit(deepid) if self.normalise else deepid, labels, context.state)
-        metrics |= {"similarity_loss": similarity, "similarity_margin": state["margin"]}
-        return Result(value + self.similarity_weight * similarity, metrics, state)
+            return Result(value, metrics, state)
+        deepid = unit(stages[0]) if self.normalise else stages[0]
+        similarity, fitted = _similarity(deepid, labels, context.state)
+        metrics |= {"similarity_loss": similarity, "similarity_margin": fitted["margin"]}
+        return Result(value + self.similarity_weight * similarity, metrics, state | fitted)
+
+
+def _stages_of(embeddings: jax.ShapeDtypeStruct) -> tuple[int, jax.ShapeDtypeStruct]:
+    """How many stages there are, the DeepID first, and the shape of one."""
+    count = embeddings.shape[0] if embeddings.ndim == 3 else 1
+    return count, jax.ShapeDtypeStruct(embeddings.shape[-2:], embeddings.dtype)
+
+
+def _stacked(states: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    """The identity loss's state at each stage, under names that the similarity loss does not use."""
+    return {_IDENTITY + name: jnp.stack([state[name] for state in states]) for name in states[0]}
+
+
+def _of_stage(state: Mapping[str, Array], stage: int) -> dict[str, Array]:
+    return {name.removeprefix(_IDENTITY): x[stage] for name, x in state.items() if name.startswith(_IDENTITY)}
 
 
 def _similarity(features: Array, labels: Labels, state: dict[str, Array]) -> tuple[Array, dict[str, Array]]:

@@ -8,6 +8,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from facejax.losses.base import Context, Embeddings, History, Labels, Loss, Result, as_result, register_loss
 from facejax.losses.identity import identity_loss
+from facejax.losses.metric import NPairLoss, TripletLoss
 
 
 @register_loss("softmax")
@@ -129,9 +130,12 @@ class WithSoftmax(Loss):
         return self.loss.init_state(embeddings)
 
     def sampled_rows(self) -> tuple[tuple[str, ...], int]:
-        """The softmax's, and with them any of the other loss's."""
+        """The softmax's and the other loss's. Sampling renumbers the people, so the other loss must allow it."""
         names, count = self.softmax.sampled_rows()
-        return (*names, *(f"other {name}" for name in self.loss.sampled_rows()[0])), count
+        other_names, other_count = self.loss.sampled_rows()
+        only_compares_labels = type(self.loss) in (TripletLoss, NPairLoss)
+        allowed = only_compares_labels or other_count > 0
+        return (*names, *(f"other {name}" for name in other_names)), count if allowed else 0
 
     def __call__(self, embeddings: Embeddings, labels: Labels, context: Context) -> Result:
         own = {name.removeprefix("other "): x for name, x in context.params.items() if name.startswith("other ")}

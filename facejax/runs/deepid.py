@@ -34,9 +34,7 @@ def model_from(config: ConfigDict, faces: FaceSet) -> Embedder:
 
 def loss_from(settings: ConfigDict) -> Loss:
     """The loss that the `train` settings describe."""
-    # A plugin's loss may have parameters for every person, under their true labels.
-    classes = settings.classes if settings.loss in ("softmax", "npair") else 0
-    softmax = IdentityLoss(settings.scale or None, settings.margin, classes=classes)
+    softmax = IdentityLoss(settings.scale or None, settings.margin, classes=settings.classes)
     if settings.loss == "softmax":
         identity: Loss = softmax
     elif settings.loss == "npair":

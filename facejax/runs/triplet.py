@@ -60,9 +60,7 @@ def loss_from(settings: ConfigDict) -> Loss:
         )
     if not settings.warm_start and not settings.identity_weight:
         return loss
-    # A loss that has parameters of its own may need every person's, under their true labels.
-    classes = 0 if settings.loss else settings.classes
-    softmax = IdentityLoss(ramp=(settings.warm_start or 0.5) / 2, classes=classes)
+    softmax = IdentityLoss(ramp=(settings.warm_start or 0.5) / 2, classes=settings.classes)
     return WithSoftmax(loss, settings.warm_start, settings.identity_weight, softmax)
 
 

@@ -6,10 +6,12 @@ import pytest
 
 import facejax
 from experiments import deepid, triplet
-from facejax.losses.base import Context
+from facejax.losses import AdaFace, ArcFace, DeepIDLoss, IdentityLoss, TripletLoss, WithSoftmax
+from facejax.losses.base import Context, as_loss
 from facejax.models.scorers import Verifier
 from facejax.runs.deepid import loss_from, patch_task
 from facejax.runs.triplet import model_from, train_embedding
+from facejax.training.embedding import EmbeddingTask
 from facejax.training.log import read_history
 from facejax.training.loop import train
 from facejax.training.scorers import train_scorer
@@ -67,10 +69,34 @@ def test_a_softmax_beside_another_loss_is_added_at_its_weight(rng):
         loss_with(loss="softmax", identity_weight=0.75)
 
 
-def test_a_softmax_beside_a_plugins_loss_leaves_it_the_true_labels():
-    config = deepid.get_config()
-    config.train.update(loss="triplet", identity_weight=0.5)
-    assert loss_from(config.train).sampled_rows()[1] == 0
+@pytest.mark.parametrize(
+    "loss, labels_are_true",
+    [
+        (as_loss(lambda embeddings, labels: embeddings.sum()), True),
+        (ArcFace(classes=0), True),
+        (ArcFace(classes=4), False),
+        (TripletLoss(), False),
+    ],
+)
+def test_a_softmax_renumbers_people_only_for_a_loss_that_allows_it(loss, labels_are_true, rng):
+    people = np.arange(40).repeat(2)
+    faces = facejax.face_set(rng.integers(256, size=(80, 47, 39, 3), dtype=np.uint8), people, aligned=True)
+    both = WithSoftmax(loss, softmax=IdentityLoss(classes=4))
+    parts = facejax.PeopleSampler(2, 2), facejax.adamw(0.1, 1), facejax.Augmentation(0)
+    model = facejax.new_model("CompactNet", faces.crop)
+    batch = EmbeddingTask(model, faces, 1, both, *parts).task().draw(0, 0, None)
+    true = faces.labels()[np.isin(faces.names, batch["faces"].names)]
+    assert (sorted(batch["labels"]) == sorted(true)) == labels_are_true
+
+
+def test_deepid_carries_the_state_of_its_identity_loss_for_each_stage(rng):
+    embeddings = rng.normal(size=(3, 8, 5)).astype(np.float32)
+    loss, key = DeepIDLoss(AdaFace(), similarity_weight=0.1), jax.random.key(0)
+    shape = jax.ShapeDtypeStruct(embeddings.shape, np.float32)
+    context = Context(loss.init(key, shape, 4), loss.init_state(shape), step=0, steps=10, key=key)
+    state = loss(embeddings, np.arange(8) // 2, context).state
+    assert state.keys() == context.state.keys()
+    np.testing.assert_allclose(state["identity length_mean"], np.linalg.norm(embeddings, axis=2).mean(1), 1e-5)
 
 
 @pytest.mark.parametrize("network_rate", [0.0, 1e-5])
