@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from facejax.errors import FacejaxError
 from facejax.progress import note
 
-DRAFT_PREFIX = ".partial-"
+_DRAFT_PREFIX = ".partial-"
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def draft_folder(parent: Path) -> Iterator[Path]:
 
     Unlike a `TemporaryDirectory`, it is also removed if Ctrl-C comes just as it is being made or removed.
     """
-    folder = parent.absolute() / f"{DRAFT_PREFIX}{secrets.token_hex(6)}"
+    folder = parent.absolute() / f"{_DRAFT_PREFIX}{secrets.token_hex(6)}"
     try:
         folder.mkdir(mode=0o700)
         yield folder
@@ -33,6 +33,12 @@ def draft_folder(parent: Path) -> Iterator[Path]:
         with suppress(OSError):
             _remove(folder)
         raise
+
+
+def remove_drafts(parent: Path) -> None:
+    """Remove what killed processes left half written."""
+    for draft in parent.glob(f"{_DRAFT_PREFIX}*"):
+        _remove(draft)
 
 
 def _remove(folder: Path) -> None:

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from facejax.errors import FacejaxError
-from facejax.io.atomic import DRAFT_PREFIX, draft_folder, staged, write_json
+from facejax.io.atomic import draft_folder, remove_drafts, staged, write_json
 
 FORMAT = 1
 _OURS = ("facejax.json", "arrays")  # Anything else in such a folder is the user's.
@@ -113,8 +113,7 @@ def save_step(folder: Path, step: int, tree: Any, description: dict[str, Any] | 
 
 def remove_steps(folder: Path, before: float = math.inf) -> None:
     """Remove checkpoints, and whatever a killed run left half written. Other files stay, with their folders."""
-    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
-        shutil.rmtree(draft)
+    remove_drafts(folder)
     for older in (folder / str(step) for step in saved_steps(folder) if step < before):
         with draft_folder(folder) as discarded:
             for name in _OURS:

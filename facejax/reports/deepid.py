@@ -26,7 +26,7 @@ MAIN_SETTINGS = (
 )
 _LOGGED = {
     "identity_loss": "How badly a network tells the training people apart.",
-    "accuracy": "The share of a batch that it gets right. These people are known to it.",
+    "accuracy": "The share of a batch that it gets right: faces for a softmax, or else pairs. It knows these people.",
     "stage_loss": "The identity loss of the earlier layers.",
     "similarity_loss": "DeepID2's loss, which draws one person's faces together.",
     "similarity_margin": "The distance beyond which that loss leaves two people alone.",

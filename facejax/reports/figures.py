@@ -58,5 +58,6 @@ def distance_chart(distances: np.ndarray, same: np.ndarray, scorer: str, thresho
     plot.hist(distances[same], bins, alpha=0.6, label="one person")
     plot.hist(distances[~same], bins, alpha=0.6, label="two people")
     plot.axvline(threshold, color="black", linestyle="--", label="threshold")
-    plot.legend()
+    plot.margins(y=0.2)  # Room for the legend.
+    plot.legend(loc="upper center", ncols=3, columnspacing=1, handlelength=1.2, framealpha=1)
     return figure
