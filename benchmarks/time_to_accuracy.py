@@ -39,7 +39,7 @@ from facejax.runs.triplet import model_from, triplet_task
 
 CONFIG = get_config("celeba")
 BATCH = CONFIG.train.people * CONFIG.train.photographs
-CHOICES = {"rate": (0.1, 0.03, 0.3), "scale": (32, 16), "margin": (0.5, 0.25), "decay": (5e-4, 2e-3)}
+CHOICES = {"scale": (32, 16), "rate": (0.1, 0.03, 0.3), "margin": (0.5, 0.25)}
 USUAL = {name: values[0] for name, values in CHOICES.items()}
 MOST_RUNS = 8
 TIMED_STEPS = 800  # Enough for our sampler to look for lookalikes again.
@@ -54,14 +54,14 @@ def torch_network():
 class Peer:
     """One training of the PyTorch network, with InsightFace's momentum, clipping and schedule."""
 
-    def __init__(self, faces, way, steps, rate, scale, margin, decay):
+    def __init__(self, faces, way, steps, scale, rate, margin):
         torch.manual_seed(0)
         self.faces, self.way, self.steps, self.scale, self.margin = faces, way, steps, scale, margin
         self.people, self.labels, self.rng = People(faces.people), faces.labels(), np.random.default_rng(0)
         self.network = torch_network().to(DEVICE, memory_format=way.layout)
         self.centres = nn.Parameter(0.01 * torch.randn(len(self.people.counts), CONFIG.model.features, device=DEVICE))
         weights = [*self.network.parameters(), self.centres]
-        self.optimizer = torch.optim.SGD(weights, rate, 0.9, weight_decay=decay, fused=True)
+        self.optimizer = torch.optim.SGD(weights, rate, 0.9, weight_decay=5e-4, fused=True)
         self.schedule = torch.optim.lr_scheduler.PolynomialLR(self.optimizer, steps, power=2)
         self.compiled_loss = way.compile(self.loss)
         self.next_batch = self.draw()
