@@ -10,6 +10,8 @@ from facejax.losses.base import Context, Embeddings, History, Labels, Loss, Resu
 from facejax.losses.identity import identity_loss
 from facejax.losses.metric import NPairLoss, TripletLoss
 
+_ALL_AS_LONG = 1e-6  # A standard deviation that is only rounding.
+
 
 @register_loss("softmax")
 @dataclass(frozen=True)
@@ -100,7 +102,14 @@ class AdaFace(IdentityLoss):
         quality = jnp.clip(self.concentration * (lengths - mean) / (deviation + 1e-3), -1, 1)
         margin = self._margin_at(context)
         result = self._result(embeddings, labels, context, margin=margin * (1 + quality), angle=-margin * quality)
-        return result._replace(state={"length_mean": mean, "length_deviation": deviation})
+        metrics = {**result.metrics, "length_deviation": deviation}
+        return Result(result.value, metrics, {"length_mean": mean, "length_deviation": deviation})
+
+    def diagnose(self, history: History, steps: int) -> str | None:
+        """Also embeddings that are all as long, with which it would be CosFace."""
+        if history[-1]["length_deviation"] < _ALL_AS_LONG:
+            return "AdaFace goes by the embeddings' lengths, and these are all alike; the network must not scale them"
+        return super().diagnose(history, steps)
 
 
 @dataclass(frozen=True)

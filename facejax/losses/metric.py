@@ -43,8 +43,7 @@ class TripletLoss(Loss):
     def __call__(self, embeddings: Embeddings, labels: Labels, context: Context) -> Result:
         embeddings = unit(embeddings) if self.normalise else embeddings
         if self.mining == "offline":
-            anchors = jnp.arange(0, len(labels), 3)
-            triplets = Triplets(anchors, anchors + 1, anchors + 2, valid=jnp.ones(len(anchors), bool))
+            triplets = _in_threes(labels)
             value, stats = loss_of_triplets(embeddings, triplets, self.margin, squared=self.squared, soft=self.soft)
         else:
             value, stats = triplet_loss(
@@ -69,6 +68,13 @@ class TripletLoss(Loss):
             for entry in history[-2:]
         ]
         return explain_collapse(history[-1]) if stuck == [True, True] else super().diagnose(history, steps)
+
+
+def _in_threes(labels: Labels) -> Triplets:
+    """Each three rows in turn, where they are an anchor, a positive and a negative."""
+    anchors, positives, negatives = jnp.arange(len(labels) // 3 * 3).reshape(-1, 3).T
+    valid = (labels[anchors] == labels[positives]) & (labels[anchors] != labels[negatives])
+    return Triplets(anchors, positives, negatives, valid)
 
 
 @register_loss("npair")

@@ -52,6 +52,14 @@ def test_adaface_goes_by_running_lengths(batch):
     assert call(AdaFace(), *batch, result.state, step=0).state["length_mean"] == pytest.approx(lengths.mean())
 
 
+def test_adaface_stops_a_network_whose_embeddings_are_all_as_long(batch):
+    x, *rest = batch
+    state = AdaFace().init_state(x)
+    for embeddings, stops in ((x, False), (x / np.linalg.norm(x, axis=1, keepdims=True), True)):
+        history = [call(AdaFace(), embeddings, *rest, state, step=0).metrics]
+        assert ("must not scale" in (AdaFace().diagnose(history, 100) or "")) == stops
+
+
 def test_arcface_rises_and_stays_finite_all_the_way_round():
     centres = np.eye(3)[::2]  # The other person is at right angles to every face here.
     angles = np.linspace(0, np.pi, 41)

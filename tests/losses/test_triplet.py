@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from facejax.losses import mine_triplets, npair_loss, triplet_loss
+from facejax.losses import TripletLoss, mine_triplets, npair_loss, triplet_loss
 
 MARGIN, K = 0.3, 3
 CASES = [
@@ -112,6 +112,12 @@ def test_offline_triplets_take_the_nearest_farther_negative():
     triplets = mine_triplets(x, labels, "semihard", key=jax.random.key(0))
     assert triplets.negative[:2].tolist() == [3, 4]
     assert triplets.valid.tolist() == [True, True, False, False, False]
+
+
+def test_the_offline_loss_counts_only_rows_that_are_triplets():
+    x, labels = jnp.array([0.0, 2, 1, 5, 6, 7, 8])[:, None], jnp.array([0, 0, 1, 2, 2, 2, 3])
+    value, stats, _ = TripletLoss("offline", margin=0.5, normalise=False)(x, labels, None)
+    assert (value, stats["triplets"]) == (4 - 1 + 0.5, 1)
 
 
 def test_works_under_vmap(rng):
