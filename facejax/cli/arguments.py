@@ -85,10 +85,9 @@ def build_parser() -> Parser:
     command("detect", "find faces", "party.jpg --draw marked", "paths", "video", "draw", "json", "csv")
 
     embed = command("embed", "write embeddings to a file", "photos -o faces.npz", "paths", "model", details=_SUBJECT)
-    embed.add_argument("-o", "--output", type=Path, required=True, help="a .npz file with `paths` and `embeddings`")
-    embed.add_argument(
-        "--all-faces", action="store_true", help="a row for every face, with `boxes`, `landmarks` and `scores` too"
-    )
+    columns = "`paths`, `embeddings`, `boxes`, `landmarks` and `scores`"
+    embed.add_argument("-o", "--output", type=Path, required=True, help=f"a .npz file with {columns}")
+    embed.add_argument("--all-faces", action="store_true", help="a row for every face, not only for the subject")
 
     status = f"Exit status: 0 same, 1 different, 2 cannot tell. {_SUBJECT}"
     verify = command(
