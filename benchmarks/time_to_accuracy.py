@@ -1,11 +1,11 @@
-"""Training time to 95% on LFW View 1's test pairs, from CelebA: python -m benchmarks.time_to_accuracy CELEBA LFW
+"""Training time to 95% on LFW View 1's test pairs, from CelebA: python -m benchmarks.time_to_accuracy --help
 
 It races recipes, not frameworks. Ours is the triplet experiment's `celeba` preset, which was tuned partly on View 1.
 The peer is the same network in PyTorch, with ArcFace and SGD. It gets our crops, augmentation, sampled classes, growing
 margin and mirrored embeddings, and its settings are tuned one by one on View 1's training pairs.
 
-A schedule must end to be judged, so each side makes whole runs, each half as long again as another, and prints them.
-The shortest that reaches the target counts. So a ratio may be off by half, and it rests on one seed and 1,000 pairs.
+A schedule must end to be judged, so each side makes whole runs, each longer than the last, until one reaches the target.
+If none of the peer's does, its longest gives the least that the ratio can be. It rests on one seed and 1,000 pairs.
 A machine drifts over the hours that this takes, so the steps' times come from shorter runs in turn, without compiling.
 """
 
@@ -39,10 +39,10 @@ from facejax.runs.triplet import model_from, triplet_task
 
 CONFIG = get_config("celeba")
 BATCH = CONFIG.train.people * CONFIG.train.photographs
-CHOICES = {"scale": (32, 16), "rate": (0.1, 0.03, 0.3), "margin": (0.5, 0.25)}
+CHOICES = {"scale": (32, 16), "rate": (0.1, 0.03, 0.01), "margin": (0.5, 0.25)}
 USUAL = {name: values[0] for name, values in CHOICES.items()}
-MOST_RUNS = 8
-TIMED_STEPS = 800  # Enough for our sampler to look for lookalikes again.
+OUR_TIMED_STEPS = 740  # Our sampler looks for lookalikes at the start, and then every 750 steps.
+THEIR_TIMED_STEPS = 150  # Before ours, and again after.
 augment = jax.jit(facejax.Augmentation(CONFIG.train.augmentation).__call__)
 
 
@@ -177,17 +177,9 @@ def tuned(runs, steps):
     return best
 
 
-def steps_to_reach(target, run, steps):
-    """The shortest run that reaches the target, searching up or down from this many steps."""
-    best, missed = None, False
-    for _ in range(MOST_RUNS):
-        if run(steps)["view1"] >= target:
-            best, steps = steps, max(2, steps * 2 // 3)
-        else:
-            missed, steps = True, steps * 3 // 2
-        if best and missed:
-            return best
-    sys.exit(f"These runs were all {'too short' if missed else 'longer than needed'}; choose other --steps")
+def steps_to_reach(target, run, lengths):
+    """The shortest of these runs that reaches the target, or None."""
+    return next((steps for steps in sorted(lengths) if run(steps)["view1"] >= target), None)
 
 
 def main():
@@ -196,7 +188,8 @@ def main():
     parser.add_argument("lfw")
     parser.add_argument("folder", help="keeps each run's accuracy, so that the same command resumes")
     parser.add_argument("--target", type=float, default=0.95)
-    parser.add_argument("--steps", type=int, nargs=2, default=(3000, 6750), help="of our first run, and of the peer's")
+    parser.add_argument("--ours", type=int, nargs="+", default=(3000, 6750, 10000), help="the steps of our runs")
+    parser.add_argument("--theirs", type=int, nargs="+", default=(17000, 34000), help="and of the peer's")
     parser.add_argument("--tuning-steps", type=int, default=1000)
     given = parser.parse_args()
     runs = Runs(given.celeba, given.lfw, given.folder)
@@ -204,13 +197,15 @@ def main():
     assert weights == sum(x.numel() for x in torch_network().parameters())
 
     settings = tuned(runs, given.tuning_steps)
-    our_steps = steps_to_reach(given.target, runs.ours, given.steps[0])
-    their_steps = steps_to_reach(given.target, lambda steps: runs.theirs(steps, settings), given.steps[1])
+    our_steps = steps_to_reach(given.target, runs.ours, given.ours) or sys.exit("None of our runs is long enough")
+    enough = steps_to_reach(given.target, lambda steps: runs.theirs(steps, settings), given.theirs)
+    their_steps = enough or max(given.theirs)
 
-    _, before = train_theirs(runs.faces, runs.way, settings, TIMED_STEPS // 2)
-    _, our_step, compiling = train_ours(runs.faces, TIMED_STEPS)
-    _, after = train_theirs(runs.faces, runs.way, settings, TIMED_STEPS // 2)
-    job, peer = f"Training to {given.target:.0%}, in {our_steps} steps", f"{runs.way}, in {their_steps} steps"
+    _, before = train_theirs(runs.faces, runs.way, settings, THEIR_TIMED_STEPS)
+    _, our_step, compiling = train_ours(runs.faces, OUR_TIMED_STEPS)
+    _, after = train_theirs(runs.faces, runs.way, settings, THEIR_TIMED_STEPS)
+    job = f"Training to {given.target:.1%}, in {our_steps} steps"
+    peer = f"{runs.way}, {'in' if enough else 'not within'} {their_steps} steps"
     report(job, our_steps * our_step, peer, their_steps * (before + after) / 2, compiling)
 
 
