@@ -89,6 +89,7 @@ def time_start(data, home, folder):
 def main(folder, count=1_000_000, kind="rec"):
     data = Path(folder, f"train-{count}.{kind}")
     if not data.exists():
+        data.parent.mkdir(parents=True, exist_ok=True)
         write_set(data, int(count))
     with tempfile.TemporaryDirectory() as home:
         for start in ("First", "Second"):

@@ -1,7 +1,7 @@
 """Time to reach the loss of neural-style's 300 L-BFGS steps: python -m benchmarks.style CONTENT STYLE SIZE
 
-Both sides get timm's VGG-16 and one objective. Times run from loading the weights to the last step. Compiling, which
-the command caches, is timed apart.
+Both sides get timm's VGG-16 and one objective. The peer runs in the fastest of PyTorch's ways. Times run from loading
+the weights to the last step, without compiling.
 """
 
 import contextlib
@@ -10,7 +10,9 @@ import re
 import sys
 import tempfile
 import time
+from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -18,6 +20,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import facejax
+from benchmarks.pytorch import DEVICE, WAYS
 from benchmarks.timing import report
 from facejax.interop.timm import timm_file
 from facejax.models.vgg import BLOCKS, VGG, layer_names
@@ -50,24 +53,55 @@ def torch_vgg():
     return features, vgg16_dict
 
 
-def peer(content, style, size, init, output):
-    """Its seconds, and its lowest loss."""
+@cache
+def sequential_in(way):
+    """A class for the peer's network, which has no settings for these ways."""
+
+    class Network(torch.nn.Sequential):
+        def forward(self, image):
+            if not image.requires_grad:  # It is taking its targets.
+                self.to(memory_format=way.layout)
+                return super().forward(image)
+            with way.autocast():
+                return self.layers(image.contiguous(memory_format=way.layout))
+
+        @way.compile
+        def layers(self, x):
+            for layer in self:
+                x = layer(x)
+            return x
+
+    return Network
+
+
+def peer(content, style, size, init, way, steps=300):
+    """Its seconds, and its loss at each step."""
     sys.argv = ["neural-style"]
     from neural_style import neural_style as tool
 
+    device = "0 -backend cudnn -cudnn_autotune" if DEVICE == "cuda" else "c"
     flags = (
-        f"-gpu {0 if torch.cuda.is_available() else 'c'} -image_size {size} -init {init} "
-        "-num_iterations 300 -print_iter 1 -save_iter 0 -seed 0 "
+        f"-gpu {device} -image_size {size} -init {init} -num_iterations {steps} -print_iter 1 -save_iter 0 -seed 0 "
         f"-content_weight {CONTENT_WEIGHT} -style_weight {STYLE_WEIGHT} -tv_weight {TV_WEIGHT}"
     )
-    tool.params = tool.parser.parse_args(
-        [*flags.split(), "-content_image", str(content), "-style_image", str(style), "-output_image", str(output)]
-    )
+    files = ["-content_image", content, "-style_image", style, "-output_image", content.with_name("peer.png")]
+    tool.params = tool.parser.parse_args([*flags.split(), *map(str, files)])
     tool.loadCaffemodel = lambda *_: torch_vgg()
+    tool.nn = SimpleNamespace(**{**vars(torch.nn), "Sequential": sequential_in(way)})
     started = time.perf_counter()
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         tool.main()
     return time.perf_counter() - started, [float(loss) for loss in re.findall(r"Total loss: (\S+)", printed.getvalue())]
+
+
+def fastest_way(content, style, size):
+    """By a few steps in each. The peer has then been compiled."""
+    trials = {way: partial(peer, content, style, size, "image", way, steps=8) for way in WAYS}
+    for trial in trials.values():
+        trial()
+    times = {way: trial()[0] for way, trial in trials.items()}
+    print(*(f"{way}: {taken:.1f} s" for way, taken in times.items()), sep="; ", file=sys.stderr)
+    return min(times, key=times.get)
 
 
 def check_activations(content):
@@ -120,19 +154,20 @@ def main(content, style, size):
         )
         settings = same_objective(*facejax.read_image(content).shape[:2])
         check_activations(content)
-        peers = {init: peer(content, style, size, init, Path(folder) / "peer.png") for init in ("random", "image")}
+        way = fastest_way(content, style, size)
         started = time.perf_counter()
         at_content = facejax.stylize(content, style, **settings, steps=1).history[0]["loss"]
         compiling = time.perf_counter() - started
-        np.testing.assert_allclose(at_content, peers["image"][1][0], rtol=0.03)
-        for init, (seconds, losses) in peers.items():
+        for init in ("random", "image"):
+            seconds, losses = peer(content, style, size, init, way)
+            if init == "image":
+                np.testing.assert_allclose(at_content, losses[0], rtol=0.03)
             started = time.perf_counter()
             history = facejax.stylize(content, style, **settings, steps=300, target_loss=min(losses)).history
             ours = time.perf_counter() - started
             assert history[-1]["loss"] <= min(losses)
-            report(
-                f"Style, {size} px, in {len(history)} steps", ours, f"neural-style `-init {init}`", seconds, compiling
-            )
+            job = f"Style, {size} px, in {len(history)} steps"
+            report(job, ours, f"neural-style `-init {init}`, {way}", seconds, compiling)
 
 
 if __name__ == "__main__":
