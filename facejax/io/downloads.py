@@ -56,13 +56,10 @@ def fetch(download: Download, folder: Path | None = None) -> Path:
             raise FacejaxError(f"{path}: wrong SHA-256; delete it, or replace it with the file from {download.source}")
         return path
     note(f"Downloading {download.name} from {download.source}")
-    try:
-        with staged(path) as draft:
-            _download(download, draft)
-            if sha256(draft) != download.sha256:
-                raise ValueError("the file that came has the wrong SHA-256")
-    except Exception as error:  # The HTTP clients share no base class.
-        raise _unavailable(download.name, download.source, path, error) from error
+    with _explaining_failure(download.name, download.source, path), staged(path) as draft:
+        _download(download, draft)
+        if sha256(draft) != download.sha256:
+            raise ValueError("the file that came has the wrong SHA-256")
     return path
 
 
@@ -76,14 +73,18 @@ def fetch_from_hub(repository: str, name: str) -> Path:
     if isinstance(cached := try_to_load_from_cache(repository, name), str):
         return Path(cached)
     note(f"Downloading {name} from hf:{repository}")
-    try:
+    with _explaining_failure(name, f"hf:{repository}", path):
         return _download_from_hub(repository, name)
-    except Exception as error:
-        raise _unavailable(name, f"hf:{repository}", path, error) from error
 
 
-def _unavailable(name: str, source: str, path: Path, error: Exception) -> DownloadError:
-    return DownloadError(f"cannot download {name} ({_cause(error)}); {_instructions(source, path)}")
+@contextmanager
+def _explaining_failure(name: str, source: str, path: Path) -> Iterator[None]:
+    unrelated = sys.exception()  # The caller may be handling an error of its own, which Python chains to ours.
+    try:
+        yield
+    except Exception as error:  # The HTTP clients share no base class.
+        message = f"cannot download {name} ({_cause(error, unrelated)}); {_instructions(source, path)}"
+        raise DownloadError(message) from error
 
 
 def _instructions(source: str, path: Path) -> str:
@@ -91,12 +92,12 @@ def _instructions(source: str, path: Path) -> str:
     return f"get it from {address}{', unpack it' if source.endswith('.bz2') else ''} and put it at {path}"
 
 
-def _cause(error: BaseException) -> str:
+def _cause(error: BaseException, unrelated: BaseException | None) -> str:
     """The server's status or, without one, the innermost error, such as the system's for a refused connection."""
     if (response := getattr(error, "response", None)) is not None:
         return f"HTTP {response.status_code} {http.client.responses.get(response.status_code, '')}".strip()
-    if inner := error.__cause__ or error.__context__:
-        return _cause(inner)
+    if (inner := error.__cause__ or error.__context__) and inner is not unrelated:
+        return _cause(inner, unrelated)
     return getattr(error, "strerror", None) or str(error).partition("\n")[0][:200] or type(error).__name__
 
 

@@ -53,6 +53,14 @@ def test_a_download_is_made_once(server, name):
     assert fetch(Download("w.dat", SHA256, f"{server}/missing")).read_bytes() == WEIGHTS
 
 
+def test_a_failed_download_does_not_blame_an_error_that_its_caller_is_handling(server):
+    try:
+        raise KeyError("unrelated")
+    except KeyError:
+        with pytest.raises(FacejaxError, match="wrong SHA-256"):
+            fetch(Download("w.dat", SHA256, f"{server}/wrong"))
+
+
 @pytest.mark.parametrize("name", ["missing", "wrong", "cut"])
 def test_a_failed_download_says_which_file_goes_where_and_leaves_nothing(server, tmp_path, name):
     with pytest.raises(FacejaxError, match=str(tmp_path / "models" / "w.dat")):
