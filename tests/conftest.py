@@ -26,7 +26,7 @@ from facejax.cli.main import main
 from facejax.data.demo import demo_source
 from facejax.data.faceset import prepare
 from facejax.detection.align import head_crop
-from facejax.detection.yunet_network import YUNET
+from facejax.detection.yunet_network import YUNET, YuNetNetwork
 from facejax.home import home
 from facejax.interop.dlib import DLIB_RESNET
 from facejax.io.images import read_image
@@ -83,6 +83,13 @@ def real():
     if not REAL:
         pytest.skip("needs real photographs and weights: see FACEJAX_TEST_DATA in docs/contributing.md")
     return REAL / "data"
+
+
+@pytest.fixture(autouse=True)
+def yunet_only_for_real_photographs(request, monkeypatch):
+    """In other tests it sees no face, so that they do without its weights. Their own processes need `--aligned`."""
+    if "real" not in request.fixturenames:
+        monkeypatch.setattr(YuNetNetwork, "_run", lambda *_: [])
 
 
 @pytest.fixture(scope="session")

@@ -98,7 +98,7 @@ def test_links_lead_somewhere():
             target = page.parent / path if path else page
             assert target.exists(), (page, path)
             text = target.read_text(encoding="utf-8").lower() if anchor else ""
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.replace("-", " ")
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.replace("-", " ").replace(",", "")
 
 
 def test_every_public_name_exists():

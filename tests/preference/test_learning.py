@@ -160,6 +160,7 @@ def test_other_peoples_ratings_of_other_faces_start_a_new_person(python, orl, rn
         "prior_ratings": "ratings.csv",
         "prior_data": "rated",
         "features": "pixels",
+        "aligned": True,
     }
     flags = [f"--config.{key}={value}" for key, value in {**settings, "cost": 1e-9, "curve": False}.items()]
     python("-m", "experiments.preference", "--workdir=run", *flags, cwd=tmp_path)

@@ -33,6 +33,7 @@ class Rater:
     @contextmanager
     def command(self):
         command = [sys.executable, "-m", "facejax", "rate", self.faces, "-o", self.file, "--features=pixels"]
+        command.append("--aligned")
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             try:
                 self.browser.get(process.stdout.readline().strip())
