@@ -1,6 +1,7 @@
 """Every test works under a FACEJAX_HOME of its own, and downloads nothing.
 
 Tests on real photographs run when FACEJAX_TEST_DATA names a folder with `data/` and `models/`.
+The longest run when FACEJAX_TEST_LONG is set.
 """
 
 import json
@@ -9,6 +10,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from importlib import metadata
 from pathlib import Path
 
@@ -50,6 +52,22 @@ SMALL = {
     "triplet": ["--config.train.steps=60", "--config.train.people=8", "--config.pair_head.steps=20"],
     "eigenfaces": [],
 }
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not os.environ.get("FACEJAX_TEST_LONG"):
+        pytest.skip("among the longest tests, which FACEJAX_TEST_LONG=1 runs")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """For each reason to skip, the files and how many of their tests. `-rs` lists every test."""
+    by_reason = {}
+    for report in terminalreporter.stats.get("skipped", []):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        by_reason.setdefault(reason, Counter())[Path(report.fspath).stem.removeprefix("test_")] += 1
+    for reason, files in sorted(by_reason.items()):
+        where = ", ".join(f"{name} {count}" for name, count in sorted(files.items()))
+        terminalreporter.write_line(f"Skipped {files.total()}: {reason} ({where})")
 
 
 @pytest.fixture(scope="session")

@@ -31,6 +31,7 @@ def test_a_run_leaves_results_config_model_and_report(finished_run, name, charts
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_run_killed_with_sigkill_resumes_to_the_same_result(finished_run, small_command, python, tmp_path):
     unbroken, command = finished_run("deepid"), [*small_command("deepid", tmp_path), "--config.checkpoint_seconds=0"]
     with subprocess.Popen([sys.executable, *command]) as process:
@@ -70,6 +71,7 @@ def test_a_bad_setting_is_one_line(python, tmp_path, flag):
     assert line.startswith("error: ")
 
 
+@pytest.mark.long
 def test_fine_tuning_goes_on_from_another_run(finished_run, python, tmp_path):
     start = finished_run("triplet")
     python(
@@ -92,6 +94,7 @@ def test_fine_tuning_goes_on_from_another_run(finished_run, python, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_ablations_make_their_table(python, tmp_path):
     small = (
         "train.steps=10",

@@ -57,6 +57,7 @@ def test_a_full_disk_keeps_the_gallery_and_the_last_embeddings(on_full_disk, pyt
     assert (tmp_path / "e.npz").read_text() == "old"
 
 
+@pytest.mark.long
 def test_a_full_disk_during_preparation_or_a_checkpoint(on_full_disk, python, tmp_path):
     settings = ("train.steps=20", "train.people=4", "model.widths=8,64", "pair_head.steps=0")
     command = ("experiments.triplet", "--workdir=run", *(f"--config.{setting}" for setting in settings))

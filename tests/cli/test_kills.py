@@ -41,6 +41,7 @@ def kill(rng):
     return kill
 
 
+@pytest.mark.long
 def test_training(kill, tmp_path):
     script = """if True:
         import runpy, orbax.checkpoint, facejax.reports.triplet

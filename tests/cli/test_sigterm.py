@@ -30,6 +30,7 @@ def has_lines(path):
     return lambda: path.exists() and path.stat().st_size
 
 
+@pytest.mark.long
 def test_training_writes_a_checkpoint(tmp_path):
     settings = ("train.steps=100000", "train.people=4", "model.widths=8,8", "checkpoint_seconds=9999")
     arguments = ["-m", "experiments.triplet", "--workdir=run", *(f"--config.{setting}" for setting in settings)]

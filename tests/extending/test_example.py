@@ -24,6 +24,7 @@ def test_it_is_short_and_uses_only_public_names():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("devices", "whole_photographs"), [(1, True), (4, False)])
+@pytest.mark.long
 def test_it_trains_a_model_that_the_commands_use(python, orl, tmp_path, request, devices, whole_photographs):
     if whole_photographs:
         request.getfixturevalue("real")  # For the detector.

@@ -27,6 +27,7 @@ def test_mobilefacenet_has_its_published_size():
 @pytest.mark.parametrize(
     ("name", "settings", "loss"), [("MobileFaceNet", {}, "adaface"), ("IResNet", {"depth": 18}, "npair")]
 )
+@pytest.mark.long
 def test_every_parameter_trains(orl, tmp_path, name, settings, loss):
     faces = facejax.face_set(orl, crop=facejax.crop_template("orl", (32, 32)), aligned="orl")[:40]
     start = facejax.new_model(facejax.create_network(name, features=16, **settings), faces.crop)

@@ -44,6 +44,7 @@ def write_choices(folder, wins):
     (folder / "me.csv").write_text("first,second,choice\n" + "".join(f"{a:02}.pgm,{b:02}.pgm,0\n" for a, b in wins))
 
 
+@pytest.mark.long
 def test_the_headline_is_the_accuracy_on_faces_kept_aside(orl, tmp_path, rng):
     errors = []
     for rater in range(3):

@@ -123,6 +123,7 @@ def test_the_demo_says_that_its_rater_is_simulated(python, orl, tmp_path, capsys
     assert [row["score"] for row in ranked] == sorted((row["score"] for row in ranked), reverse=True)
 
 
+@pytest.mark.long
 def test_the_siamese_network_fine_tunes_shared_branches_and_stays_odd(python, finished_run, orl, tmp_path):
     start = finished_run("triplet")
     flags = [

@@ -60,6 +60,7 @@ def check_triplet_losses():
 
 
 @pytest.mark.compiles
+@pytest.mark.long
 def test_four_devices_agree_with_one(python, tmp_path):
     for count in (1, 4):
         python(__file__, tmp_path / str(count), count, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES=str(count))

@@ -64,6 +64,7 @@ def finish(process, status):
 
 
 @pytest.mark.parametrize("name", [pytest.param("deepid", marks=pytest.mark.slow), "triplet"])
+@pytest.mark.long
 def test_two_processes_match_one_also_after_a_kill(name, start, python, tmp_path):
     python(*command(name, tmp_path / "alone"), JAX_PLATFORMS="cpu")
     stage, (first, second) = tmp_path / "first" / "checkpoints" / STAGE[name], start(name)

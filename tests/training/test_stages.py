@@ -28,6 +28,7 @@ def unmoved(before, after, stacked=False):
 
 
 @pytest.mark.parametrize("preset", ["deepid2", "paper"])
+@pytest.mark.long
 def test_every_parameter_of_all_27_networks_trains(demo_faces, tmp_path, preset):
     config = deepid.get_config(preset)
     config.train.update(batch_size=8, weight_decay=0.0)  # Decay would move them without any gradient.
@@ -42,6 +43,7 @@ def test_every_parameter_of_all_27_networks_trains(demo_faces, tmp_path, preset)
 
 
 @pytest.mark.parametrize("preset", ["deepid2plus", "deepid3", "celeba", "celeba_best", "celeba_softmax"])
+@pytest.mark.long
 def test_the_other_presets_train_every_parameter(demo_faces, tmp_path, preset):
     config, faces = deepid.get_config(preset), demo_faces[:80]
     config.model.update(patches=(1,), widths=(8, 8, 8, 8), features=16, patch_size=(31, 31))
