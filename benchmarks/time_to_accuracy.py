@@ -4,7 +4,7 @@ It races recipes, not frameworks. Ours is the triplet experiment's `celeba` pres
 The peer is the same network in PyTorch, with ArcFace and SGD. It gets our crops, augmentation, sampled classes, growing
 margin and mirrored embeddings, and its settings are tuned one by one on View 1's training pairs.
 
-A schedule must end to be judged, so each side makes whole runs, each longer than the last, until one reaches the target.
+A schedule must end to be judged, so each side makes whole runs, ever longer, until one reaches the target.
 If none of the peer's does, its longest gives the least that the ratio can be. It rests on one seed and 1,000 pairs.
 A machine drifts over the hours that this takes, so the steps' times come from shorter runs in turn, without compiling.
 """
