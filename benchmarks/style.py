@@ -20,7 +20,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import facejax
-from benchmarks.pytorch import DEVICE, WAYS
+from benchmarks.pytorch import DEVICE, WAYS, Way
 from benchmarks.timing import report
 from facejax.interop.timm import timm_file
 from facejax.models.vgg import BLOCKS, VGG, layer_names
@@ -81,13 +81,14 @@ def peer(content, style, size, init, way, steps=300):
 
     device = "0 -backend cudnn -cudnn_autotune" if DEVICE == "cuda" else "c"
     flags = (
-        f"-gpu {device} -image_size {size} -init {init} -num_iterations {steps} -print_iter 1 -save_iter 0 -seed 0 "
+        f"-gpu {device} -image_size {size} -init {init} -num_iterations {steps} -print_iter 1 -save_iter 0 "
         f"-content_weight {CONTENT_WEIGHT} -style_weight {STYLE_WEIGHT} -tv_weight {TV_WEIGHT}"
     )
     files = ["-content_image", content, "-style_image", style, "-output_image", content.with_name("peer.png")]
     tool.params = tool.parser.parse_args([*flags.split(), *map(str, files)])
     tool.loadCaffemodel = lambda *_: torch_vgg()
     tool.nn = SimpleNamespace(**{**vars(torch.nn), "Sequential": sequential_in(way)})
+    torch.manual_seed(0)  # Its own `-seed` would also restrict cuDNN.
     started = time.perf_counter()
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         tool.main()
@@ -160,6 +161,8 @@ def main(content, style, size):
         compiling = time.perf_counter() - started
         for init in ("random", "image"):
             seconds, losses = peer(content, style, size, init, way)
+            if way.bfloat16:  # Rounding may stall it, which must not make our target easier.
+                losses += peer(content, style, size, init, Way())[1]
             if init == "image":
                 np.testing.assert_allclose(at_content, losses[0], rtol=0.03)
             started = time.perf_counter()

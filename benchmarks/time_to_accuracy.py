@@ -5,7 +5,8 @@ The peer is the same network in PyTorch, with ArcFace and SGD. It gets our crops
 margin and mirrored embeddings, and its settings are tuned one by one on View 1's training pairs.
 
 A schedule must end to be judged, so each side makes whole runs, ever longer, until one reaches the target.
-If none of the peer's does, its longest gives the least that the ratio can be. It rests on one seed and 1,000 pairs.
+So a ratio may be off by the gap between two lengths, and it rests on one seed and 1,000 pairs. If no run of the peer's
+arrives, its longest gives the least that the ratio can be, with settings that were tuned in much shorter runs.
 A machine drifts over the hours that this takes, so the steps' times come from shorter runs in turn, without compiling.
 """
 
@@ -178,18 +179,21 @@ def tuned(runs, steps):
 
 
 def steps_to_reach(target, run, lengths):
-    """The shortest of these runs that reaches the target, or None."""
-    return next((steps for steps in sorted(lengths) if run(steps)["view1"] >= target), None)
+    """The shortest of these runs that reaches the target, or None. A shorter one must have missed it."""
+    enough = next((steps for steps in sorted(lengths) if run(steps)["view1"] >= target), None)
+    if enough == min(lengths):
+        sys.exit(f"{enough} steps may be more than are needed; give shorter runs too")
+    return enough
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.time_to_accuracy", description=__doc__)
     parser.add_argument("celeba")
     parser.add_argument("lfw")
-    parser.add_argument("folder", help="keeps each run's accuracy, so that the same command resumes")
+    parser.add_argument("folder", help="keeps each run's accuracy, to resume; other data or code need a new one")
     parser.add_argument("--target", type=float, default=0.95)
     parser.add_argument("--ours", type=int, nargs="+", default=(3000, 6750, 10000), help="the steps of our runs")
-    parser.add_argument("--theirs", type=int, nargs="+", default=(17000, 34000), help="and of the peer's")
+    parser.add_argument("--theirs", type=int, nargs="+", default=(10000, 15000, 22500), help="and of the peer's")
     parser.add_argument("--tuning-steps", type=int, default=1000)
     given = parser.parse_args()
     runs = Runs(given.celeba, given.lfw, given.folder)

@@ -90,6 +90,8 @@ def private_home(tmp_path_factory):
         if REAL:
             for download in (YUNET, SFACE):
                 shutil.copy(REAL / "models" / download.name, home("models"))
+        else:  # No package has YuNet's weights, so it sees no face. A test's own processes need `--aligned`.
+            patch.setattr(YuNetNetwork, "_run", lambda *_: [])
         patch.setenv("FACEJAX_MODEL", "" if REAL else "dlib")  # No package has SFace's weights.
         jax.config.update("jax_compilation_cache_dir", None)  # Importing `benchmarks` has set it, to the real home.
         facejax.speed_up()
@@ -101,13 +103,6 @@ def real():
     if not REAL:
         pytest.skip("needs real photographs and weights: see FACEJAX_TEST_DATA in docs/contributing.md")
     return REAL / "data"
-
-
-@pytest.fixture(autouse=True)
-def yunet_only_for_real_photographs(request, monkeypatch):
-    """In other tests it sees no face, so that they do without its weights. Their own processes need `--aligned`."""
-    if "real" not in request.fixturenames:
-        monkeypatch.setattr(YuNetNetwork, "_run", lambda *_: [])
 
 
 @pytest.fixture(scope="session")

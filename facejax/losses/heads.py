@@ -108,7 +108,10 @@ class AdaFace(IdentityLoss):
     def diagnose(self, history: History, steps: int) -> str | None:
         """Also embeddings that are all as long, with which it would be CosFace."""
         if history[-1]["length_deviation"] < _ALL_AS_LONG:
-            return "AdaFace goes by the embeddings' lengths, and these are all alike; the network must not scale them"
+            return (
+                "AdaFace goes by the embeddings' lengths, and these are all alike. The network must not scale them: "
+                "give it unit_length=False or, in the triplet experiment, set train.normalise=false"
+            )
         return super().diagnose(history, steps)
 
 
