@@ -113,11 +113,10 @@ def fastest_way(faces):
 
 
 def train_theirs(faces, way, settings, steps):
-    """The trained peer, and its seconds a step after the first, which compiles."""
+    """The trained peer, and its median seconds a step, which leaves out any compiling."""
     torch.compiler.reset()
     peer = Peer(faces, way, steps, **settings)
-    peer.step()
-    return peer, seconds(lambda: [peer.step() for _ in range(steps - 1)]) / (steps - 1)
+    return peer, float(np.median([seconds(peer.step) for _ in range(steps)]))
 
 
 def train_ours(faces, steps):
