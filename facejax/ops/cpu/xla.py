@@ -67,7 +67,9 @@ def _product_forward(weights: Array, columns: Array) -> tuple[Array, tuple[Array
 
 def _product_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     weights, columns = saved
-    return materialised(columns @ gradient.T).T, materialised(weights.T) @ gradient
+    # The kernel first repacks whichever side is transposed, so that should be the one with fewer rows.
+    of_weights = gradient @ columns.T if len(columns) < len(gradient) else materialised(columns @ gradient.T).T
+    return of_weights, materialised(weights.T) @ gradient
 
 
 product.defvjp(_product_forward, _product_backward)
