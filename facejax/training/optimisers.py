@@ -1,6 +1,5 @@
 """Optimisers with their schedules."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -9,6 +8,7 @@ import optax
 from jaxtyping import Array
 
 from facejax.errors import FacejaxError
+from facejax.ops.orthogonal import orthogonalised
 
 
 def adamw(learning_rate: float, steps: int, weight_decay: float = 0.0) -> optax.GradientTransformation:
@@ -62,14 +62,16 @@ def muon(learning_rate: float, steps: int, weight_decay: float = 0.0) -> optax.G
     `dense` is taken for the network's output, which Muon's authors leave to AdamW.
     """
 
-    def to_size_of_adamw(path: Any, change: Array) -> Array:
-        axes = _kernel_axes(path, change)
-        inputs = math.prod(change.shape[axis] for axis in axes.reduction_axis)
-        return change * 0.2 * max(inputs, change.shape[axes.output_axis]) ** 0.5
+    def direction(path: Any, momentum: Array) -> Array:
+        matrix = _as_matrix(path, momentum)
+        size_of_adamw = 0.2 * max(matrix.shape[-2:]) ** 0.5
+        return size_of_adamw * orthogonalised(matrix).reshape(momentum.shape)
 
+    axes = partial(jax.tree.map_with_path, _kernel_axes)
     for_kernels = optax.chain(
-        optax.contrib.scale_by_muon(beta=0.9, weight_dimension_numbers=partial(jax.tree.map_with_path, _kernel_axes)),
-        optax.stateless(lambda changes, _: jax.tree.map_with_path(to_size_of_adamw, changes)),
+        # Without steps of its own, this gives each kernel's momentum with a length of 1.
+        optax.contrib.scale_by_muon(ns_steps=0, beta=0.9, weight_dimension_numbers=axes),
+        optax.stateless(lambda momenta, _: jax.tree.map_with_path(direction, momenta)),
         optax.add_decayed_weights(weight_decay),
         optax.scale_by_learning_rate(_schedule(learning_rate, steps)),
     )
@@ -95,6 +97,13 @@ def _kernel_axes(path: Any, x: Array) -> Any:
     if _names(path)[-1] == "kernel":
         return optax.contrib.MuonDimensionNumbers(reduction_axis=tuple(range(x.ndim - 1)), output_axis=-1)
     return optax.contrib.MuonDimensionNumbers(reduction_axis=(-3, -2, -1), output_axis=-4)
+
+
+def _as_matrix(path: Any, kernel: Array) -> Array:
+    """With all the axes of its inputs as one."""
+    if _kernel_axes(path, kernel).output_axis == -1:
+        return kernel.reshape(-1, kernel.shape[-1])
+    return kernel.reshape(*kernel.shape[:-3], -1)
 
 
 def _check(learning_rate: float, steps: int) -> None:
