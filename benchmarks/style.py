@@ -21,7 +21,7 @@ from safetensors.torch import load_file
 
 import facejax
 from benchmarks.pytorch import DEVICE, WAYS, Way
-from benchmarks.timing import report
+from benchmarks.timing import race, report
 from facejax.interop.timm import timm_file
 from facejax.models.vgg import BLOCKS, VGG, layer_names
 from facejax.style.objective import load_network
@@ -100,7 +100,7 @@ def fastest_way(content, style, size):
     trials = {way: partial(peer, content, style, size, "image", way, steps=8) for way in WAYS}
     for trial in trials.values():
         trial()
-    times = {way: trial()[0] for way, trial in trials.items()}
+    times = race(trials, rounds=3)
     print(*(f"{way}: {taken:.1f} s" for way, taken in times.items()), sep="; ", file=sys.stderr)
     return min(times, key=times.get)
 

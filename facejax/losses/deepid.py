@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from facejax.losses.base import Context, Labels, Loss, Result, as_result, register_loss
+from facejax.losses.base import Context, History, Labels, Loss, Result, as_result, register_loss
 from facejax.losses.heads import IdentityLoss
 from facejax.losses.identity import lowest_error_margin, similarity_loss
 from facejax.ops.distances import unit
@@ -59,9 +59,9 @@ class DeepIDLoss(Loss):
         results = [identify(stage) for stage in range(len(stages))]
         state = _stacked([result.state or {} for result in results])
         (value, found, _), *earlier = results
-        metrics = {"identity_loss": value}
-        if "accuracy" in found or "active" in found:
-            metrics["accuracy"] = found["accuracy"] if "accuracy" in found else 1 - found["active"]
+        metrics = {**found, "identity_loss": value}
+        if "active" in found:
+            metrics.setdefault("accuracy", 1 - found["active"])
         if earlier:
             metrics["stage_loss"] = jnp.mean(jnp.array([result.value for result in earlier]))
             value += metrics["stage_loss"]
@@ -71,6 +71,10 @@ class DeepIDLoss(Loss):
         similarity, fitted = _similarity(deepid, labels, context.state)
         metrics |= {"similarity_loss": similarity, "similarity_margin": fitted["margin"]}
         return Result(value + self.similarity_weight * similarity, metrics, state | fitted)
+
+    def diagnose(self, history: History, steps: int) -> str | None:
+        """As the identity loss does, from its metrics on the DeepID."""
+        return self.identity.diagnose(history, steps)
 
 
 def _stages_of(embeddings: jax.ShapeDtypeStruct) -> tuple[int, jax.ShapeDtypeStruct]:

@@ -101,6 +101,20 @@ def test_deepid_carries_the_state_of_its_identity_loss_for_each_stage(rng):
     np.testing.assert_allclose(state["identity length_mean"], np.linalg.norm(embeddings, axis=2).mean(1), 1e-5)
 
 
+@pytest.mark.parametrize(("identity", "alike", "reason"), [(AdaFace(), 0, "lengths"), (TripletLoss(), 1, "collapsed")])
+def test_deepid_stops_when_its_identity_loss_would(rng, identity, alike, reason):
+    loss, key, shape = DeepIDLoss(identity), jax.random.key(0), jax.ShapeDtypeStruct((8, 5), np.float32)
+    context = Context(loss.init(key, shape, 4), loss.init_state(shape), step=0, steps=10, key=key)
+
+    def diagnosis(embeddings):
+        entry = {"step": 10, "loss": 1.0, **loss(embeddings, np.arange(8) // 2, context).metrics}
+        return loss.diagnose([entry, entry], 10)
+
+    sound = rng.normal(size=(8, 5)).astype(np.float32)
+    assert diagnosis(sound) is None
+    assert reason in diagnosis(np.ones_like(sound) if alike else sound / np.linalg.norm(sound, axis=1, keepdims=True))
+
+
 @pytest.mark.parametrize("network_rate", [0.0, 1e-5])
 def test_the_verifier_trains_with_each_module_at_its_own_rate(finished_run, demo_faces, tmp_path, network_rate):
     model, verifier = facejax.load_model(finished_run("deepid")), Verifier(2, hidden=32)
