@@ -5,7 +5,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from facejax.ops.cpu import channels_last as cpu
-from facejax.ops.cpu.channels_last import Maps, Pair
+from facejax.ops.cpu.channels_last import LAYOUTS, Maps, Pair
 from facejax.ops.cpu.xla import on_cpu
 
 _NO_PADDING = ((0, 0), (0, 0))
@@ -27,6 +27,6 @@ def convolve(
             return cpu.pointwise(x[:, :: strides[0], :: strides[1]], kernel[0, 0])
         if inputs == 1 and groups == outputs == x.shape[-1] and rows * columns <= cpu.MOST_TAPS:
             return cpu.depthwise(x, kernel[:, :, 0], strides, padding)
-    return lax.conv_general_dilated(
-        x, kernel, strides, padding, None, dilation, ("NHWC", "HWIO", "NHWC"), feature_group_count=groups
-    )
+    if on_cpu() and groups == 1:
+        return cpu.ordinary(x, kernel, strides, padding, dilation)
+    return lax.conv_general_dilated(x, kernel, strides, padding, None, dilation, LAYOUTS, feature_group_count=groups)

@@ -90,21 +90,29 @@ def test_only_an_accelerator_rounds_to_half_precision(rng):
 
 @pytest.mark.parametrize(
     ("window", "strides", "padding"),
-    [((3, 3), (1, 1), ((1, 1), (1, 1))), ((3, 3), (2, 2), ((1, 1), (1, 1))), ((2, 5), (3, 2), ((0, 0), (2, 1)))],
+    [
+        ((3, 3), (1, 1), ((1, 1), (1, 1))),
+        ((3, 3), (2, 2), ((1, 1), (1, 1))),
+        ((2, 5), (3, 2), ((0, 0), (2, 1))),
+        ((1, 1), (2, 4), ((2, 0), (0, 1))),
+    ],
 )
-def test_depthwise_convolution_and_its_gradients_match_xla(rng, window, strides, padding):
-    x, kernel = jnp.array(rng.normal(size=(3, 10, 9, 4))), jnp.array(rng.normal(size=(*window, 1, 4)))
+@pytest.mark.parametrize(("groups", "outputs", "dilation"), [(4, 4, (1, 1)), (1, 5, (1, 1)), (1, 5, (3, 2))])
+def test_convolution_and_its_gradients_match_xla(rng, window, strides, padding, groups, outputs, dilation):
+    x, kernel = jnp.array(rng.normal(size=(3, 10, 9, 4))), jnp.array(rng.normal(size=(*window, 4 // groups, outputs)))
 
     def ours(x, kernel):
-        return convolve.__wrapped__(x, kernel, strides, padding, groups=4)
+        return convolve.__wrapped__(x, kernel, strides, padding, dilation, groups)
 
     def xla(x, kernel):
         layouts = ("NHWC", "HWIO", "NHWC")
-        return jax.lax.conv_general_dilated(x, kernel, strides, padding, None, None, layouts, 4, precision="highest")
+        return jax.lax.conv_general_dilated(
+            x, kernel, strides, padding, None, dilation, layouts, groups, precision="highest"
+        )
 
-    def outputs(function):
+    def results(function):
         value, pull = jax.vjp(function, x, kernel)
         return value, *pull(jnp.cos(jnp.arange(value.size)).reshape(value.shape))
 
-    for found, expected in zip(*(jax.jit(outputs, static_argnums=0)(f) for f in (ours, xla)), strict=True):
+    for found, expected in zip(*(jax.jit(results, static_argnums=0)(f) for f in (ours, xla)), strict=True):
         np.testing.assert_allclose(found, expected, atol=2e-4)

@@ -1,10 +1,11 @@
-"""Two convolutions that XLA's CPU compiler makes slow, on maps laid out as (batch, height, width, channel)."""
+"""The convolutions that XLA's CPU compiler makes slow, on maps laid out as (batch, height, width, channel)."""
 
 from functools import partial
 from itertools import product
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -13,12 +14,41 @@ from facejax.ops.cpu.xla import materialised
 Maps = Float[Array, "batch height width channel"]
 Kernel = Float[Array, "rows columns channel"]
 Pair = tuple[int, int]
+LAYOUTS = ("NHWC", "HWIO", "NHWC")
 MOST_TAPS = 25  # Beyond this, a depthwise kernel takes longer to compile than it saves.
 
 
 def pointwise(x: Maps, kernel: Float[Array, "channel out"]) -> Maps:
     """A 1 × 1 convolution, as one matrix product."""
     return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)
+
+
+def ordinary(x: Maps, kernel: Array, strides: Pair, padding: tuple[Pair, Pair], dilation: Pair) -> Maps:
+    """XLA's convolution, with gradients that are convolutions in the same layouts.
+
+    JAX's are in others. Inside a loop XLA does not convert those, and they take twenty times as long.
+    """
+
+    @jax.custom_vjp
+    def convolve(x: Maps, kernel: Array) -> Maps:
+        return lax.conv_general_dilated(x, kernel, strides, padding, None, dilation, LAYOUTS)
+
+    def backward(saved: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:
+        x, kernel = saved
+        rows, columns = kernel.shape[:2]
+        before = np.array(padding)[:, 0]
+        reach = (np.array([rows, columns]) - 1) * dilation
+        covered = (np.array(gradient.shape[1:3]) - 1) * strides + 1
+        around = np.stack([reach - before, x.shape[1:3] + before - covered], 1).tolist()
+        turned = kernel[::-1, ::-1].swapaxes(2, 3)
+        of_x = lax.conv_general_dilated(gradient, turned, (1, 1), around, strides, dilation, LAYOUTS)
+        # Here the channels of x are the batch, and the sum is over the faces.
+        by_channel, as_kernel = x.swapaxes(0, 3), gradient.transpose(1, 2, 0, 3)
+        of_kernel = lax.conv_general_dilated(by_channel, as_kernel, dilation, padding, None, strides, LAYOUTS)
+        return of_x, of_kernel[:, :rows, :columns].transpose(1, 2, 0, 3)
+
+    convolve.defvjp(lambda x, kernel: (convolve(x, kernel), (x, kernel)), backward)
+    return convolve(x, kernel)
 
 
 def depthwise(x: Maps, kernel: Kernel, strides: Pair, padding: tuple[Pair, Pair]) -> Maps:
