@@ -24,7 +24,7 @@ def orthogonalised(x: Float[Array, "... rows columns"]) -> Float[Array, "... row
     identity = jnp.eye(x.shape[-2])
     with jax.default_matmul_precision("highest"):  # The steps magnify G's rounding some 20,000 times.
         gram = wide @ wide.mT
-        factors = []
+        factors: list[Array] = []
         for _ in range(_STEPS):
             factor = _A * identity + _B * gram + _C * (gram @ gram)
             gram = factor @ gram @ factor
