@@ -21,12 +21,10 @@ def convolve(
     groups: int = 1,
 ) -> Maps:
     """What `lax.conv_general_dilated` gives. `padding` is the zeros before and after the rows, and the columns."""
-    rows, columns, inputs, outputs = kernel.shape
-    if on_cpu() and dilation == (1, 1):
-        if (rows, columns, groups) == (1, 1, 1) and padding == _NO_PADDING:
-            return cpu.pointwise(x[:, :: strides[0], :: strides[1]], kernel[0, 0])
-        if inputs == 1 and groups == outputs == x.shape[-1] and rows * columns <= cpu.MOST_TAPS:
-            return cpu.depthwise(x, kernel[:, :, 0], strides, padding)
-    if on_cpu() and groups == 1:
-        return cpu.ordinary(x, kernel, strides, padding, dilation)
-    return lax.conv_general_dilated(x, kernel, strides, padding, None, dilation, LAYOUTS, feature_group_count=groups)
+    if not on_cpu():
+        return lax.conv_general_dilated(x, kernel, strides, padding, None, dilation, LAYOUTS, groups)
+    if groups > 1:
+        return cpu.grouped(x, kernel, strides, padding, dilation, groups)
+    if kernel.shape[:2] == (1, 1) and padding == _NO_PADDING:
+        return cpu.pointwise(x[:, :: strides[0], :: strides[1]], kernel[0, 0])
+    return cpu.ordinary(x, kernel, strides, padding, dilation)

@@ -89,17 +89,21 @@ def test_only_an_accelerator_rounds_to_half_precision(rng):
 
 
 @pytest.mark.parametrize(
-    ("window", "strides", "padding"),
+    ("window", "strides", "padding", "dilation", "groups", "outputs"),
     [
-        ((3, 3), (1, 1), ((1, 1), (1, 1))),
-        ((3, 3), (2, 2), ((1, 1), (1, 1))),
-        ((2, 5), (3, 2), ((0, 0), (2, 1))),
-        ((1, 1), (2, 4), ((2, 0), (0, 1))),
+        ((3, 3), (1, 1), ((1, 1), (1, 1)), (1, 1), 6, 6),
+        ((3, 3), (2, 2), ((1, 1), (1, 1)), (1, 1), 6, 12),
+        ((2, 5), (3, 2), ((0, 0), (2, 1)), (1, 1), 6, 6),
+        ((3, 3), (1, 1), ((1, 1), (1, 1)), (1, 1), 3, 6),
+        ((3, 3), (2, 2), ((1, 1), (1, 1)), (1, 1), 2, 8),
+        ((3, 3), (1, 1), ((2, 2), (2, 2)), (2, 2), 6, 6),
+        ((3, 3), (2, 2), ((1, 1), (1, 1)), (1, 1), 1, 5),
+        ((2, 5), (3, 2), ((0, 0), (2, 1)), (3, 2), 1, 5),
+        ((1, 1), (2, 4), ((2, 0), (0, 1)), (1, 1), 1, 5),
     ],
 )
-@pytest.mark.parametrize(("groups", "outputs", "dilation"), [(4, 4, (1, 1)), (1, 5, (1, 1)), (1, 5, (3, 2))])
-def test_convolution_and_its_gradients_match_xla(rng, window, strides, padding, groups, outputs, dilation):
-    x, kernel = jnp.array(rng.normal(size=(3, 10, 9, 4))), jnp.array(rng.normal(size=(*window, 4 // groups, outputs)))
+def test_convolution_and_its_gradients_match_xla(rng, window, strides, padding, dilation, groups, outputs):
+    x, kernel = jnp.array(rng.normal(size=(3, 10, 9, 6))), jnp.array(rng.normal(size=(*window, 6 // groups, outputs)))
 
     def ours(x, kernel):
         return convolve.__wrapped__(x, kernel, strides, padding, dilation, groups)

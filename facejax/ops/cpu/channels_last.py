@@ -15,12 +15,29 @@ Maps = Float[Array, "batch height width channel"]
 Kernel = Float[Array, "rows columns channel"]
 Pair = tuple[int, int]
 LAYOUTS = ("NHWC", "HWIO", "NHWC")
-MOST_TAPS = 25  # Beyond this, a depthwise kernel takes longer to compile than it saves.
+_MOST_TAPS = 25  # Beyond this, a depthwise kernel takes longer to compile than it saves.
+_MOST_INPUTS = 2  # In a group, as InsightFace's MobileFaceNet has.
 
 
 def pointwise(x: Maps, kernel: Float[Array, "channel out"]) -> Maps:
     """A 1 × 1 convolution, as one matrix product."""
     return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)
+
+
+def grouped(x: Maps, kernel: Array, strides: Pair, padding: tuple[Pair, Pair], dilation: Pair, groups: int) -> Maps:
+    """Each group of channels convolved apart from the others. XLA's own gradient takes 30 times as long, or more."""
+    rows, columns, inputs, outputs = kernel.shape
+    if inputs <= _MOST_INPUTS and rows * columns <= _MOST_TAPS and dilation == (1, 1):
+        # A depthwise convolution for the first channel of every group, and one for the second.
+        parts = [jnp.repeat(x[..., number::inputs], outputs // groups, -1) for number in range(inputs)]
+        first, *others = (depthwise(part, kernel[:, :, number], strides, padding) for number, part in enumerate(parts))
+        return sum(others, first)
+
+    def by_group(array: Array) -> Array:
+        return jnp.moveaxis(array.reshape(*array.shape[:3], groups, -1), 3, 0)
+
+    y = lax.map(lambda pair: ordinary(*pair, strides, padding, dilation), (by_group(x), by_group(kernel)))
+    return jnp.moveaxis(y, 0, 3).reshape(*y.shape[1:4], outputs)
 
 
 def ordinary(x: Maps, kernel: Array, strides: Pair, padding: tuple[Pair, Pair], dilation: Pair) -> Maps:
