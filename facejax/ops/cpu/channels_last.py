@@ -70,7 +70,9 @@ def ordinary(x: Maps, kernel: Array, strides: Pair, padding: tuple[Pair, Pair], 
 
 def depthwise(x: Maps, kernel: Kernel, strides: Pair, padding: tuple[Pair, Pair]) -> Maps:
     """Each channel convolved with its own kernel, as a sum of shifted maps. XLA's own takes six times as long."""
-    return _depthwise(materialised(jnp.pad(x, ((0, 0), *padding, (0, 0)))), kernel, strides)
+    padded = materialised(jnp.pad(x, ((0, 0), *padding, (0, 0))))
+    # Or a product that follows takes in the sum, and every shifted map is written out for it.
+    return materialised(_depthwise(padded, kernel, strides))
 
 
 def _shifted(x: Maps, window: Pair, strides: Pair) -> list[Maps]:
