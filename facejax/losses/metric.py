@@ -64,7 +64,7 @@ class TripletLoss(Loss):
             return None  # Hermans et al. saw such embeddings draw together first, and part later.
         at_one_point = math.log(2) if self.soft else self.margin
         stuck = [
-            entry["spread"] < _STUCK_SPREAD and abs(entry["triplet_loss"] - at_one_point) < _STUCK_WITHIN
+            entry.get("spread", math.inf) < _STUCK_SPREAD and abs(entry["triplet_loss"] - at_one_point) < _STUCK_WITHIN
             for entry in history[-2:]
         ]
         return explain_collapse(history[-1]) if stuck == [True, True] else super().diagnose(history, steps)

@@ -21,6 +21,8 @@ def convolve(
     groups: int = 1,
 ) -> Maps:
     """What `lax.conv_general_dilated` gives. `padding` is the zeros before and after the rows, and the columns."""
+    if x.shape[-1] != groups * kernel.shape[2] or kernel.shape[3] % groups:
+        raise ValueError(f"a kernel of {kernel.shape} does not fit {x.shape[-1]} channels in {groups} groups")
     if not on_cpu():
         return lax.conv_general_dilated(x, kernel, strides, padding, None, dilation, LAYOUTS, groups)
     if groups > 1:

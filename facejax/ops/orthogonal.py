@@ -15,8 +15,8 @@ _STEPS = 5
 def orthogonalised(x: Float[Array, "... rows columns"]) -> Float[Array, "... rows columns"]:
     """A matrix whose singular values were at most 1, with all but the tiniest of them brought near 1.
 
-    A step is X ← (a + bG + cG²) X, where G is XXᵀ. A kernel's G is much smaller than its X, so the steps are taken
-    on G, and their factors are applied to X once.
+    A step is X ← (a + bG + cG²) X, where G is XXᵀ. For most kernels G has far fewer entries than X, so the steps
+    are taken on G, and their factors are applied to X once.
     """
     if x.shape[-2] > x.shape[-1]:
         return orthogonalised(x.mT).mT

@@ -69,7 +69,7 @@ def muon(learning_rate: float, steps: int, weight_decay: float = 0.0) -> optax.G
 
     axes = partial(jax.tree.map_with_path, _kernel_axes)
     for_kernels = optax.chain(
-        # Without steps of its own, this gives each kernel's momentum with a length of 1.
+        # With no Newton–Schulz steps, this gives each kernel's momentum, scaled to a Frobenius norm of 1.
         optax.contrib.scale_by_muon(ns_steps=0, beta=0.9, weight_dimension_numbers=axes),
         optax.stateless(lambda momenta, _: jax.tree.map_with_path(direction, momenta)),
         optax.add_decayed_weights(weight_decay),

@@ -120,3 +120,9 @@ def test_convolution_and_its_gradients_match_xla(rng, window, strides, padding, 
 
     for found, expected in zip(*(jax.jit(results, static_argnums=0)(f) for f in (ours, xla)), strict=True):
         np.testing.assert_allclose(found, expected, atol=2e-4)
+
+
+@pytest.mark.parametrize(("channels", "outputs", "groups"), [(1, 8, 8), (4, 6, 4), (1, 8, 0)])
+def test_groups_that_do_not_fit_the_channels_are_refused(channels, outputs, groups):
+    with pytest.raises(ValueError, match="does not fit"):
+        convolve(jnp.ones((1, 5, 5, channels)), jnp.ones((3, 3, 1, outputs)), groups=groups)

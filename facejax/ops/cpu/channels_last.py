@@ -16,7 +16,7 @@ Kernel = Float[Array, "rows columns channel"]
 Pair = tuple[int, int]
 LAYOUTS = ("NHWC", "HWIO", "NHWC")
 _MOST_TAPS = 25  # Beyond this, a depthwise kernel takes longer to compile than it saves.
-_MOST_INPUTS = 2  # In a group, as InsightFace's MobileFaceNet has.
+_MOST_INPUTS = 2  # In a group. Each is one more depthwise convolution, and InsightFace's MobileFaceNet has two.
 
 
 def pointwise(x: Maps, kernel: Float[Array, "channel out"]) -> Maps:
@@ -25,7 +25,7 @@ def pointwise(x: Maps, kernel: Float[Array, "channel out"]) -> Maps:
 
 
 def grouped(x: Maps, kernel: Array, strides: Pair, padding: tuple[Pair, Pair], dilation: Pair, groups: int) -> Maps:
-    """Each group of channels convolved apart from the others. XLA's own gradient takes 30 times as long, or more."""
+    """Each group of channels convolved apart from the others. XLA's own gradient takes many times as long."""
     rows, columns, inputs, outputs = kernel.shape
     if inputs <= _MOST_INPUTS and rows * columns <= _MOST_TAPS and dilation == (1, 1):
         # A depthwise convolution for the first channel of every group, and one for the second.
@@ -36,14 +36,17 @@ def grouped(x: Maps, kernel: Array, strides: Pair, padding: tuple[Pair, Pair], d
     def by_group(array: Array) -> Array:
         return jnp.moveaxis(array.reshape(*array.shape[:3], groups, -1), 3, 0)
 
-    y = lax.map(lambda pair: ordinary(*pair, strides, padding, dilation), (by_group(x), by_group(kernel)))
+    def of_one_group(pair: tuple[Maps, Array]) -> Maps:
+        return ordinary(*pair, strides, padding, dilation)
+
+    y = lax.map(of_one_group, (by_group(x), by_group(kernel)))
     return jnp.moveaxis(y, 0, 3).reshape(*y.shape[1:4], outputs)
 
 
 def ordinary(x: Maps, kernel: Array, strides: Pair, padding: tuple[Pair, Pair], dilation: Pair) -> Maps:
     """XLA's convolution, with gradients that are convolutions in the same layouts.
 
-    JAX's are in others. Inside a loop XLA does not convert those, and they take twenty times as long.
+    JAX's own gradients name their axes in another order, for which XLA has no fast kernel inside a loop.
     """
 
     @jax.custom_vjp
@@ -53,16 +56,18 @@ def ordinary(x: Maps, kernel: Array, strides: Pair, padding: tuple[Pair, Pair], 
     def backward(saved: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:
         x, kernel = saved
         rows, columns = kernel.shape[:2]
+        # For x: the gradient, spread out by the strides and padded to give x's size, with the kernel turned round.
         before = np.array(padding)[:, 0]
-        reach = (np.array([rows, columns]) - 1) * dilation
-        covered = (np.array(gradient.shape[1:3]) - 1) * strides + 1
-        around = np.stack([reach - before, x.shape[1:3] + before - covered], 1).tolist()
+        reach = (np.array([rows, columns]) - 1) * dilation  # From a window's first pixel to its last.
+        spread_size = (np.array(gradient.shape[1:3]) - 1) * strides + 1
+        around = np.stack([reach - before, x.shape[1:3] + before - spread_size], 1).tolist()
         turned = kernel[::-1, ::-1].swapaxes(2, 3)
         of_x = lax.conv_general_dilated(gradient, turned, (1, 1), around, strides, dilation, LAYOUTS)
-        # Here the channels of x are the batch, and the sum is over the faces.
+        # For the kernel: the spread gradient slides over each channel of x, from tap to tap, and sums over the faces.
         by_channel, as_kernel = x.swapaxes(0, 3), gradient.transpose(1, 2, 0, 3)
         of_kernel = lax.conv_general_dilated(by_channel, as_kernel, dilation, padding, None, strides, LAYOUTS)
-        return of_x, of_kernel[:, :rows, :columns].transpose(1, 2, 0, 3)
+        of_taps = of_kernel[:, :rows, :columns]  # Pixels that the strides leave over give it room to slide further.
+        return of_x, of_taps.transpose(1, 2, 0, 3)
 
     convolve.defvjp(lambda x, kernel: (convolve(x, kernel), (x, kernel)), backward)
     return convolve(x, kernel)
@@ -71,7 +76,7 @@ def ordinary(x: Maps, kernel: Array, strides: Pair, padding: tuple[Pair, Pair], 
 def depthwise(x: Maps, kernel: Kernel, strides: Pair, padding: tuple[Pair, Pair]) -> Maps:
     """Each channel convolved with its own kernel, as a sum of shifted maps. XLA's own takes six times as long."""
     padded = materialised(jnp.pad(x, ((0, 0), *padding, (0, 0))))
-    # Or a product that follows takes in the sum, and every shifted map is written out for it.
+    # Without this barrier, XLA fuses the sum into the next product, and writes out every shifted map.
     return materialised(_depthwise(padded, kernel, strides))
 
 
