@@ -44,10 +44,7 @@ def grouped(x: Maps, kernel: Array, strides: Pair, padding: tuple[Pair, Pair], d
 
 
 def ordinary(x: Maps, kernel: Array, strides: Pair, padding: tuple[Pair, Pair], dilation: Pair) -> Maps:
-    """XLA's convolution, with gradients that are convolutions in the same layouts.
-
-    JAX's own gradients name their axes in another order, for which XLA has no fast kernel inside a loop.
-    """
+    """XLA's convolution, with gradients of its own. For JAX's, XLA has no fast kernel inside a loop."""
 
     @jax.custom_vjp
     def convolve(x: Maps, kernel: Array) -> Maps:
@@ -55,19 +52,22 @@ def ordinary(x: Maps, kernel: Array, strides: Pair, padding: tuple[Pair, Pair], 
 
     def backward(saved: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:
         x, kernel = saved
-        rows, columns = kernel.shape[:2]
-        # For x: the gradient, spread out by the strides and padded to give x's size, with the kernel turned round.
+        taps = np.array(list(np.ndindex(kernel.shape[:2]))) * dilation  # Where each stands in a window.
+        travel = (np.array(gradient.shape[1:3]) - 1) * strides  # From the first window to the last.
+        padded = jnp.pad(x, ((0, 0), *padding, (0, 0)))
+
+        def of_tap(tap: Array) -> Array:
+            """One product, of the pixels that this tap met and the gradient."""
+            passed = lax.dynamic_slice(padded, (0, *tap, 0), (len(x), *(travel + 1), x.shape[-1]))
+            met = passed[:, :: strides[0], :: strides[1]]
+            return met.reshape(-1, x.shape[-1]).T @ gradient.reshape(-1, gradient.shape[-1])
+
+        # The gradient, spread out by the strides and padded to give x's size, is convolved with the turned kernel.
         before = np.array(padding)[:, 0]
-        reach = (np.array([rows, columns]) - 1) * dilation  # From a window's first pixel to its last.
-        spread_size = (np.array(gradient.shape[1:3]) - 1) * strides + 1
-        around = np.stack([reach - before, x.shape[1:3] + before - spread_size], 1).tolist()
+        around = np.stack([taps[-1] - before, x.shape[1:3] + before - travel - 1], 1).tolist()
         turned = kernel[::-1, ::-1].swapaxes(2, 3)
         of_x = lax.conv_general_dilated(gradient, turned, (1, 1), around, strides, dilation, LAYOUTS)
-        # For the kernel: the spread gradient slides over each channel of x, from tap to tap, and sums over the faces.
-        by_channel, as_kernel = x.swapaxes(0, 3), gradient.transpose(1, 2, 0, 3)
-        of_kernel = lax.conv_general_dilated(by_channel, as_kernel, dilation, padding, None, strides, LAYOUTS)
-        of_taps = of_kernel[:, :rows, :columns]  # Pixels that the strides leave over give it room to slide further.
-        return of_x, of_taps.transpose(1, 2, 0, 3)
+        return of_x, lax.map(of_tap, taps).reshape(kernel.shape)
 
     convolve.defvjp(lambda x, kernel: (convolve(x, kernel), (x, kernel)), backward)
     return convolve(x, kernel)
