@@ -3,7 +3,7 @@
 It races recipes, not frameworks. Ours is the triplet experiment's `celeba` preset, which was tuned partly on View 1.
 The peer is the same network in PyTorch, with ArcFace and SGD. It gets our crops, augmentation, sampled classes, growing
 margin and mirrored embeddings, and its settings are tuned one by one on View 1's training pairs. Those short runs
-favour too low a rate, so the long ones take theirs from `--rate`.
+favour too low a rate, so the long ones take theirs from `--rates`.
 
 A schedule must end to be judged, so each side makes whole runs, ever longer, until one reaches the target.
 So a ratio may be off by the gap between two lengths, and it rests on one seed and 1,000 pairs. If no run of the peer's
@@ -193,22 +193,24 @@ def main():
     parser.add_argument("folder", help="keeps each run's accuracy, to resume; other data or code need a new one")
     parser.add_argument("--target", type=float, default=0.95)
     parser.add_argument("--ours", type=int, nargs="+", default=(3000, 6750, 10000), help="the steps of our runs")
-    parser.add_argument("--theirs", type=int, nargs="+", default=(10000, 15000, 22500), help="and of the peer's")
-    parser.add_argument("--rate", type=float, default=0.03, help="the peer's learning rate in those")
+    parser.add_argument("--theirs", type=int, nargs="+", default=(10000, 20000), help="and of the peer's")
+    parser.add_argument("--rates", type=float, nargs="+", default=(0.01, 0.03), help="its learning rate in each")
     parser.add_argument("--tuning-steps", type=int, default=1000)
     given = parser.parse_args()
+    rates = dict(zip(given.theirs, given.rates, strict=True))
     runs = Runs(given.celeba, given.lfw, given.folder)
     weights = sum(x.size for x in jax.tree.leaves(model_from(CONFIG, runs.faces).variables["network"]["params"]))
     assert weights == sum(x.numel() for x in torch_network().parameters())
 
-    settings = tuned(runs, given.tuning_steps) | {"rate": given.rate}
+    settings = tuned(runs, given.tuning_steps)
     our_steps = steps_to_reach(given.target, runs.ours, given.ours) or sys.exit("None of our runs is long enough")
-    enough = steps_to_reach(given.target, lambda steps: runs.theirs(steps, settings), given.theirs)
+    enough = steps_to_reach(given.target, lambda steps: runs.theirs(steps, settings | {"rate": rates[steps]}), rates)
     their_steps = enough or max(given.theirs)
 
     _, before = train_theirs(runs.faces, runs.way, settings, THEIR_TIMED_STEPS)
     _, our_step, compiling = train_ours(runs.faces, OUR_TIMED_STEPS)
     _, after = train_theirs(runs.faces, runs.way, settings, THEIR_TIMED_STEPS)
+    print(f"A step: {our_step:.3f} s; the peer's, before and after: {before:.3f} and {after:.3f} s", file=sys.stderr)
     job = f"Training to {given.target:.1%}, in {our_steps} steps"
     peer = f"{runs.way}, {'in' if enough else 'not within'} {their_steps} steps"
     report(job, our_steps * our_step, peer, their_steps * (before + after) / 2, compiling)
